@@ -1,0 +1,114 @@
+"""Cythonize the kernels once, then compile them per instruction set and precision.
+
+HYPERKERNELS_BUILD=avx2_float32,... limits the build to those modules while you edit a kernel.
+"""
+
+import copy
+import importlib.util
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError, LinkError, PlatformError
+
+KERNELS = Path("src/hyperkernels/_kernels")
+PRECISIONS = {"float32": "float", "float64": "double"}
+TARGETS = {"baseline": []}
+if platform.machine().lower() in ("x86_64", "amd64"):
+    TARGETS["avx2"] = ["-mavx2", "-mfma"]
+    TARGETS["avx512"] = ["-march=skylake-avx512", "-mprefer-vector-width=512"]
+
+OPENMP = ["-fopenmp"]
+FLAGS = [
+    *OPENMP,
+    "-std=c++17",
+    "-O3",
+    "-g0",
+    "-ffp-contract=off",  # one formula rounds alike wherever it is inlined
+    "-fno-math-errno",
+    "-fno-strict-aliasing",
+    "-fno-wrapv",
+    "-fvisibility=hidden",
+    "-Wno-maybe-uninitialized",
+    "-Wno-unknown-warning-option",
+    # Kernels specialise by passing constants to `cdef inline` functions.
+    "-DCYTHON_INLINE=inline __attribute__((always_inline))",
+    "-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION",
+    "-DNPY_TARGET_VERSION=NPY_2_0_API_VERSION",
+]
+DIRECTIVES = {
+    "language_level": 3,
+    "binding": False,
+    "auto_pickle": False,
+    "boundscheck": False,
+    "wraparound": False,
+    "cdivision": True,
+}
+
+
+def translate(name):
+    source = Extension(
+        f"hyperkernels._kernels.{name}", [str(KERNELS / f"{name}.pyx")], language="c++"
+    )
+    (translated,) = cythonize(source, build_dir="build/cython", compiler_directives=DIRECTIVES)
+    return translated.sources
+
+
+def module(name, sources, flags):
+    xsimd = Path(importlib.util.find_spec("pythran").origin).parent
+    return Extension(
+        f"hyperkernels._kernels.{name}",
+        sources,
+        depends=[str(KERNELS / "lanes.hpp")],
+        include_dirs=[str(KERNELS), str(xsimd), numpy.get_include()],
+        extra_compile_args=[*FLAGS, *flags],
+        extra_link_args=OPENMP,
+        language="c++",
+    )
+
+
+def modules():
+    core = translate("core")
+    chosen = os.environ.get("HYPERKERNELS_BUILD")
+    yield module("runtime", translate("runtime"), ["-DHK_REAL=float"])
+    for target, flags in TARGETS.items():
+        for precision, c_type in PRECISIONS.items():
+            name = f"{target}_{precision}"
+            if not chosen or name in chosen.split(","):
+                defines = [f"-DHK_REAL={c_type}", f"-DPyInit_core=PyInit_{name}"]
+                yield module(name, core, [*flags, *defines])
+
+
+class BuildKernels(build_ext):
+    def build_extensions(self):
+        self.require_openmp()
+        self.parallel = self.parallel or os.cpu_count()
+        super().build_extensions()
+
+    def build_extension(self, ext):
+        # The modules share one source file, so each needs its own folder for the object file.
+        alone = copy.copy(self)
+        alone.build_temp = os.path.join(self.build_temp, ext.name)
+        build_ext.build_extension(alone, ext)
+
+    def require_openmp(self):
+        with tempfile.TemporaryDirectory() as folder:
+            probe = Path(folder, "probe.cpp")
+            probe.write_text("#include <omp.h>\nint main() { return !omp_get_max_threads(); }\n")
+            try:
+                objects = self.compiler.compile([str(probe)], folder, extra_postargs=OPENMP)
+                self.compiler.link_executable(objects, "probe", folder, extra_postargs=OPENMP)
+            except (CompileError, LinkError) as error:
+                raise PlatformError(
+                    "hyperkernels needs a C++ compiler with OpenMP. Install g++, or Clang with "
+                    "libomp (Debian: apt install g++, or clang and libomp-dev; macOS: brew install "
+                    "gcc), and name it in CC and CXX."
+                ) from error
+
+
+setup(ext_modules=list(modules()), cmdclass={"build_ext": BuildKernels})

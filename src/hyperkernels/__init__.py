@@ -1,0 +1,101 @@
+"""Fast neural networks on hyperbolic, complex and other hypercomplex numbers."""
+
+# The gate and HyperArray import each other, and this order resolves them.
+from hyperkernels.algebras.gate import MixedAlgebrasError, array, parts  # isort: skip
+from hyperkernels._kernels import build_info
+from hyperkernels.activations.activation import Activation, activation, activations, partitioned
+from hyperkernels.activations.pieces import Piece
+from hyperkernels.algebras.algebra import Algebra, algebra
+from hyperkernels.algebras.functions import (
+    conjugate,
+    exp,
+    inverse,
+    is_zero_divisor,
+    modulus,
+    norm,
+    quadratic_form,
+)
+from hyperkernels.algebras.hyperarray import HyperArray
+from hyperkernels.algebras.hyperbolic import (
+    from_idempotent,
+    from_matrix,
+    from_polar,
+    hyperbolic,
+    polar,
+    rotate,
+    to_idempotent,
+    to_matrix,
+)
+from hyperkernels.algebras.numpy_api import concatenate, stack
+from hyperkernels.algebras.products import matmul, multiply, multiply_add
+from hyperkernels.networks.dense import Dense
+from hyperkernels.networks.files import ModelFileError, load
+from hyperkernels.networks.history import History
+from hyperkernels.networks.linear import linear
+from hyperkernels.networks.network import Network
+from hyperkernels.networks.neuron import Neuron
+from hyperkernels.networks.readouts import Nearest, Quadrant
+from hyperkernels.networks.signals import delay_line
+from hyperkernels.networks.training import DivergenceError
+from hyperkernels.boundaries.curves import Curve
+from hyperkernels.boundaries.fields import Field, field
+from hyperkernels.boundaries.geometry import boundary_angle, boundary_normals
+from hyperkernels.boundaries.planes import Plane
+from hyperkernels.boundaries.regions import Regions
+from hyperkernels.boundaries.sweeps import ManyRegions, sweep, sweep_many
+
+__all__ = [
+    "Activation",
+    "Algebra",
+    "Curve",
+    "Dense",
+    "DivergenceError",
+    "Field",
+    "History",
+    "HyperArray",
+    "ManyRegions",
+    "MixedAlgebrasError",
+    "ModelFileError",
+    "Nearest",
+    "Network",
+    "Neuron",
+    "Piece",
+    "Plane",
+    "Quadrant",
+    "Regions",
+    "activation",
+    "activations",
+    "algebra",
+    "array",
+    "boundary_angle",
+    "boundary_normals",
+    "build_info",
+    "concatenate",
+    "conjugate",
+    "delay_line",
+    "exp",
+    "field",
+    "from_idempotent",
+    "from_matrix",
+    "from_polar",
+    "hyperbolic",
+    "inverse",
+    "is_zero_divisor",
+    "linear",
+    "load",
+    "matmul",
+    "modulus",
+    "multiply",
+    "multiply_add",
+    "norm",
+    "partitioned",
+    "parts",
+    "polar",
+    "quadratic_form",
+    "rotate",
+    "stack",
+    "sweep",
+    "sweep_many",
+    "to_idempotent",
+    "to_matrix",
+]

@@ -1,0 +1,107 @@
+# Activations of whole arrays: load a tile, activate it, store it.
+
+cdef class Activator:
+    """One activation in one algebra, ready to run. Arrays hold their components last."""
+
+    cdef Activation f
+
+    def __init__(self, Lift lift, Function function, a=0, b=0, shift=0, strict=False):
+        self.f.lift = lift
+        self.f.curve.function = function
+        self.f.curve.a = a
+        self.f.curve.b = b
+        self.f.shift = shift
+        self.f.strict = strict
+
+    def partition(self, Gate gate, int64_t n, sigma, breaks, pieces):
+        """Each piece is (kind, offset, scale, rate, centre, coefficients from the highest)."""
+        cdef Partition* p = &self.f.partition
+        cdef Piece* piece
+        cdef int k, j
+        p.gate = gate
+        p.winding = 2 * n + 1
+        p.sigma = sigma
+        p.count = len(pieces)
+        for k in range(p.count):
+            piece = &p.pieces[k]
+            piece.kind, piece.offset, piece.scale, piece.rate, piece.centre, powers = pieces[k]
+            piece.terms = len(powers)
+            for j in range(piece.terms):
+                piece.coefficients[j] = powers[j]
+            if k:
+                p.breaks[k - 1] = breaks[k - 1]
+
+    def value(self, z, out):
+        self.apply(VALUE, (out, z))
+
+    def backward(self, z, gradient, out):
+        self.apply(BACKWARD, (out, z, gradient))
+
+    def jacobian(self, z, out):
+        """`out` is (..., dim * dim), by rows."""
+        self.apply(JACOBIAN, (out, z))
+
+    cdef int apply(self, Wanted wanted, tuple arrays) except -1:
+        cdef ActivationJob job = ActivationJob.__new__(ActivationJob)
+        job.f = &self.f
+        job.wanted = wanted
+        plan_walk(&job.walk, arrays, 1)
+        cdef int dim = job.walk.views[1].dim, planes = dim
+        if wanted != VALUE:
+            planes += slope_planes(job.f, dim) + (dim * dim + dim if wanted == JACOBIAN else 0)
+        return job.cover(planes, activation_cycles(job.f, dim) + 2 * planes)
+
+
+cdef inline double activation_cycles(const Activation* f, int dim) noexcept nogil:
+    """A rough cost for one vector of numbers, for choosing how many threads to wake."""
+    if f.curve.function == PARTITIONED:
+        return f.partition.count * (60 if f.partition.gate == ERF_GATE else 12) + 6 * dim
+    return dim * (2 if f.curve.function in (IDENTITY, STEP, RELU, LEAKY) else 14)
+
+
+cdef enum Wanted:
+    VALUE
+    BACKWARD
+    JACOBIAN
+
+
+cdef class ActivationJob(ElementwiseJob):
+    cdef const Activation* f
+    cdef Wanted wanted
+
+    cdef void tile(self, Size start, Size count, Lanes* scratch) noexcept nogil:
+        cdef int row, column, dim = self.walk.views[1].dim
+        cdef Tile z = row_tile(scratch, dim, count), matrix
+        cdef Size n = z.width
+        cdef Lanes* slopes = scratch + dim * n
+        move_run(&self.walk, 1, start, count, &z, False)
+        if self.wanted == VALUE:
+            activate(self.f, &z, NULL, NULL)
+            move_run(&self.walk, 0, start, count, &z, True)
+            return
+        magnify_tiny(self.f, &z)
+        activate(self.f, &z, slopes, NULL)
+        if self.wanted == BACKWARD:
+            move_run(&self.walk, 2, start, count, &z, False)
+            apply_slopes(self.f, slopes, &z, True)
+            move_run(&self.walk, 0, start, count, &z, True)
+            return
+        matrix = row_tile(slopes + slope_planes(self.f, dim) * n, dim * dim, count)
+        for column in range(dim):
+            jacobian_column(self.f, slopes, &z, column)
+            for row in range(dim):
+                copy(matrix.data + (row * dim + column) * n, z.data + row * n, n)
+        move_run(&self.walk, 0, start, count, &matrix, True)
+
+
+cdef inline void magnify_tiny(const Activation* f, Tile* z) noexcept nogil:
+    """Near 0 a slice's Jacobian depends on direction alone, and subnormal lengths blur that."""
+    cdef Size i, n = plane_size(z)
+    cdef int c
+    cdef Lanes scale
+    if f.lift != SLICE_LIFT:
+        return
+    for i in range(n):
+        scale = select(largest_part(z.data + i, z.dim, n) < SMALLEST * 2.0**20, 2.0**50, 1)
+        for c in range(z.dim):
+            z.data[c * n + i] = z.data[c * n + i] * scale

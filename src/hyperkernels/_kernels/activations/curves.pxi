@@ -1,0 +1,188 @@
+# Real functions with their first two derivatives, and bounds on how they bend over an interval.
+
+cpdef enum Function:
+    IDENTITY
+    STEP
+    SIGMOID
+    TANH
+    ATAN
+    RELU
+    LEAKY  # a: the slope below 0
+    ELU  # a expm1(x) below 0, b x above
+    GELU
+    SOFTPLUS
+    GEORGIOU  # x / (a + x / b), for x >= 0
+    PARTITIONED
+
+
+cdef struct Curve:
+    Function function
+    real a
+    real b
+
+
+cdef struct Jet:
+    Lanes value
+    Lanes slope
+    Lanes second
+
+
+cdef inline Lanes by_sign(Lanes x, Lanes negative, Lanes otherwise) noexcept nogil:
+    return select(x < 0, negative, select(x >= 0, otherwise, x))
+
+
+cdef inline Jet sigmoid_jet(Lanes x) noexcept nogil:
+    cdef Lanes e = growth(-fabs(x)).exp, upper = 1 / (1 + e), lower = e * upper
+    cdef Jet j
+    j.value = select(x < 0, lower, upper)
+    j.slope = lower * upper
+    j.second = j.slope * fnma(2, j.value, 1)
+    return j
+
+
+cdef inline Jet curve_jet(Function function, real a, real b, Lanes x, int order) noexcept nogil:
+    """`second` is set for the functions that have a dual lift."""
+    cdef Jet j
+    cdef Growth g
+    cdef Lanes t, u
+    j.second = 0
+    if function == STEP:
+        j.value = by_sign(x, 0, 1)
+        j.slope = by_sign(x, 0, 0)
+    elif function == SIGMOID:
+        j = sigmoid_jet(x)
+        if order == 0:
+            j.value = 1 / (1 + exp(-x))
+    elif function == TANH:
+        g = growth(-2 * fabs(x))
+        t = 2 + g.expm1
+        j.value = copysign(g.expm1 / t, x)
+        j.slope = 4 * g.exp / (t * t)
+        j.second = -2 * j.value * j.slope
+    elif function == ATAN:
+        j.value = atan(x)
+        j.slope = 1 / fma(x, x, 1)
+        j.second = -2 * (clamp(x, LARGEST) * j.slope) * j.slope
+    elif function == RELU:
+        j.value = at_least(x, 0)
+        j.slope = by_sign(x, 0, 1)
+    elif function == LEAKY:
+        j.value = select(x < 0, a * x, x)
+        j.slope = by_sign(x, a, 1)
+    elif function == ELU:
+        g = growth(at_most(x, 0))
+        j.value = select(x < 0, a * g.expm1, b * x)
+        j.slope = select(x >= 0, b, a * g.exp)
+        j.second = select(x >= 0, 0, j.slope)
+    elif function == GELU:
+        t = at_most(fabs(x), 40)
+        g = growth(-0.5 * t * t)
+        u = 0.5 * g.exp * scaled_erfc(pair(t * ROOT_HALF, 0)).re
+        u = select(x < 0, u, 1 - u)
+        j.value = at_least(x, -40) * u
+        j.slope = fma(copysign(t, x) * (INVERSE_ROOT_PI * ROOT_HALF), g.exp, u)
+    elif function == SOFTPLUS:
+        j.value = at_least(x, 0) + log1p(growth(-fabs(x)).exp)
+        j.slope = sigmoid_jet(x).value
+    elif function == GEORGIOU:
+        t = 1 / fma(x, 1 / b, a)
+        j.value = select(t < SMALLEST, b, x * t)
+        j.slope = a * t * t
+    else:
+        j.value = x
+        j.slope = by_sign(x, 1, 1)
+    return j
+
+
+cdef inline void trace_as(
+    Function function, Curve f, Lanes* x, Size n, Lanes* slope, Lanes* second
+) noexcept nogil:
+    cdef Size i
+    cdef Jet j
+    if not slope:
+        for i in range(n):
+            x[i] = curve_jet(function, f.a, f.b, x[i], 0).value
+        return
+    for i in range(n):
+        j = curve_jet(function, f.a, f.b, x[i], 2)
+        x[i] = j.value
+        slope[i] = j.slope
+        if second:
+            second[i] = j.second
+
+
+cdef void trace(Curve f, Lanes* x, Size n, Lanes* slope, Lanes* second) noexcept nogil:
+    """Replace x by f(x). The derivatives are optional."""
+    if f.function == STEP:
+        trace_as(STEP, f, x, n, slope, second)
+    elif f.function == SIGMOID:
+        trace_as(SIGMOID, f, x, n, slope, second)
+    elif f.function == TANH:
+        trace_as(TANH, f, x, n, slope, second)
+    elif f.function == ATAN:
+        trace_as(ATAN, f, x, n, slope, second)
+    elif f.function == RELU:
+        trace_as(RELU, f, x, n, slope, second)
+    elif f.function == LEAKY:
+        trace_as(LEAKY, f, x, n, slope, second)
+    elif f.function == ELU:
+        trace_as(ELU, f, x, n, slope, second)
+    elif f.function == GELU:
+        trace_as(GELU, f, x, n, slope, second)
+    elif f.function == SOFTPLUS:
+        trace_as(SOFTPLUS, f, x, n, slope, second)
+    elif f.function == GEORGIOU:
+        trace_as(GEORGIOU, f, x, n, slope, second)
+    elif slope:
+        trace_as(IDENTITY, f, x, n, slope, second)
+
+
+cdef struct Bend:
+    # Over an interval: the largest second and third derivatives, and the slope's jump at 0.
+    Lanes second
+    Lanes third
+    real kink
+
+
+cdef inline Bend curve_bend(Curve f, Lanes x, Lanes reach) noexcept nogil:
+    """`third` is set for the functions that have a dual lift."""
+    cdef Lanes nearest = at_least(fabs(x) - reach, 0), farthest = fabs(x) + reach, t
+    cdef Bend b
+    b.second = 0
+    b.third = 0
+    b.kink = 0
+    if f.function == STEP:
+        b.kink = INFINITE
+    elif f.function == SIGMOID:
+        t = exp(-nearest)
+        b.second = at_most(at_most(t, 0.125 * farthest), 0.0963)
+        b.third = at_most(t, 0.125)
+    elif f.function == TANH:
+        t = exp(-2 * nearest)
+        b.second = at_most(at_most(8 * t, 2 * farthest), 0.77)
+        b.third = at_most(16 * t, 2)
+    elif f.function == ATAN:
+        t = 1 / fma(nearest, nearest, 1)
+        b.second = at_most(2 * t * sqrt(t), 0.65)
+        b.third = at_most(6 * t * t, 2)
+    elif f.function == RELU or f.function == LEAKY:
+        b.kink = math.fabs(1 - f.a)
+    elif f.function == ELU:
+        b.second = select(x < reach, fabs(f.a) * exp(at_most(x + reach, 0)), 0)
+        b.third = b.second
+        b.kink = math.fabs(f.a - f.b) + SMALLEST  # the second derivative jumps in any case
+    elif f.function == GELU:
+        b.second = 0.8 * exp(-0.2 * nearest * nearest)
+    elif f.function == SOFTPLUS:
+        b.second = at_most(exp(-nearest), 0.25)
+    elif f.function == GEORGIOU:
+        t = 1 / fma(nearest, 1 / f.b, f.a)
+        b.second = 2 * f.a / f.b * t * t * t
+    return b
+
+
+cdef inline Lanes curve_remainder(Curve f, Lanes x, Lanes reach) noexcept nogil:
+    """A bound on |f(x + d) - f(x) - f'(x) d| for |d| <= reach."""
+    cdef Bend b = curve_bend(f, x, reach)
+    cdef Lanes overshoot = reach - fabs(x)
+    return 0.5 * b.second * reach * reach + select(overshoot < 0, 0, b.kink * overshoot)

@@ -1,0 +1,70 @@
+# Applies the Jacobians that activate() leaves behind, in any of their three forms.
+
+cdef inline void apply_axial(
+    const Lanes* slopes, Lanes* v, int dim, Size n, bint sliced, Size upper, Size lower
+) noexcept nogil:
+    cdef Size i
+    cdef int c
+    cdef Lanes along, image, axis, ratio
+    for i in range(n):
+        along = 0
+        for c in range(sliced, dim):
+            along = fma(slopes[(AXIS_PLANE + c) * n + i], v[c * n + i], along)
+        image = slopes[3 * n + i] * along
+        if sliced:
+            image = fma(slopes[lower + i], v[i], image)
+            v[i] = fma(slopes[i], v[i], slopes[upper + i] * along)
+        ratio = slopes[RATIO_PLANE * n + i]
+        for c in range(sliced, dim):
+            axis = slopes[(AXIS_PLANE + c) * n + i]
+            v[c * n + i] = fma(axis, image, ratio * fnma(axis, along, v[c * n + i]))
+
+
+cdef void apply_slopes(
+    const Activation* f, const Lanes* slopes, Tile* tile, bint transpose
+) noexcept nogil:
+    """Replace each number v of the tile by J v, or by Jᵀ v."""
+    cdef Size i, n = plane_size(tile)
+    cdef Size upper = 2 * n if transpose else n, lower = n if transpose else 2 * n
+    cdef Lanes* v = tile.data
+    cdef Lanes x, y
+    if f.lift <= AXIS_LIFT:
+        for i in range(tile.dim * n):
+            v[i] = v[i] * slopes[i]
+    elif f.lift <= COMPLEX_LIFT:
+        for i in range(n):
+            x = v[i]
+            y = v[n + i]
+            v[i] = fma(slopes[i], x, slopes[upper + i] * y)
+            v[n + i] = fma(slopes[lower + i], x, slopes[3 * n + i] * y)
+    elif f.lift == RADIAL_LIFT and tile.dim == 2:
+        apply_axial(slopes, v, 2, n, False, upper, lower)
+    else:
+        apply_axial(slopes, v, tile.dim, n, f.lift == SLICE_LIFT, upper, lower)
+
+
+cdef inline Lanes shift_gradient(
+    const Lanes* slopes, const Lanes* gradient, int dim, Size plane
+) noexcept nogil:
+    """Under RADIAL_LIFT, the gradient of the shift, from the gradient at the net input."""
+    cdef Lanes along = 0
+    cdef int c
+    for c in range(dim):
+        along = fma(slopes[(AXIS_PLANE + c) * plane], gradient[c * plane], along)
+    return along
+
+
+cdef void jacobian_column(
+    const Activation* f, const Lanes* slopes, Tile* column, int index
+) noexcept nogil:
+    """Entries that are stored are copied, so that an infinite one leaves the others alone."""
+    cdef Size n = plane_size(column)
+    fill(column.data, column.dim * n, 0)
+    if f.lift <= AXIS_LIFT:
+        copy(column.data + index * n, slopes + index * n, n)
+    elif f.lift <= COMPLEX_LIFT:
+        copy(column.data, slopes + index * n, n)
+        copy(column.data + n, slopes + (2 + index) * n, n)
+    else:
+        fill(column.data + index * n, n, 1)
+        apply_slopes(f, slopes, column, False)

@@ -1,0 +1,101 @@
+# a b + c, number by number, straight from the multiplication table.
+
+cdef inline void multiply_xor_table(
+    const real* signs, const real* a, const real* b, const real* c, real* out, Size vectors, int dim
+) noexcept nogil:
+    """Packed numbers whose table is e_i e_j = signs[i][j] e_(i xor j), kept in registers."""
+    cdef Lanes x[4]
+    cdef Lanes y[4]
+    cdef Lanes z[4]
+    cdef Size _vector, at = 0
+    cdef int i, k
+    for _vector in range(vectors):
+        for i in range(dim):
+            x[i] = load(a + at + i * WIDTH)
+            y[i] = load(b + at + i * WIDTH)
+        deinterleave(x, dim)
+        deinterleave(y, dim)
+        for k in range(dim):
+            z[k] = x[0] * y[k]
+            for i in range(1, dim):
+                z[k] = fma(x[i] if i == k else x[i] * signs[i * dim + (i ^ k)], y[i ^ k], z[k])
+        interleave(z, dim)
+        for k in range(dim):
+            store(out + at + k * WIDTH, z[k] + load(c + at + k * WIDTH) if c else z[k])
+        at += dim * WIDTH
+
+
+cdef class MultiplyJob(ElementwiseJob):
+    cdef const Scheme* table
+    cdef bint has_addend
+    cdef bint in_registers
+    cdef real signs[16]
+
+    cdef void read_signs(self) noexcept:
+        """Whether the operands are packed and the table is a full xor table with a unit."""
+        cdef int k, dim = self.table.dim
+        cdef const Term* t
+        cdef View v
+        self.in_registers = dim in (2, 4) and term_count(self.table) == dim * dim
+        for k in range(3 + self.has_addend):
+            v = self.walk.views[k]
+            v.column_step = self.walk.steps[0][k]
+            self.in_registers &= has_packed_rows(v) and v.dim == dim and v.itemsize == sizeof(real)
+        for k in range(dim * dim if self.in_registers else 0):
+            t = &self.table.terms[k]
+            self.signs[t.left * dim + t.right] = t.factor
+            self.in_registers &= t.part == t.left ^ t.right
+            self.in_registers &= t.factor == 1 or (t.left and t.right and t.factor == -1)
+
+    cdef inline real* at(self, int operand, Size index) noexcept nogil:
+        return <real*>view_at(&self.walk, operand, index).data
+
+    cdef void tile(self, Size start, Size count, Lanes* scratch) noexcept nogil:
+        cdef Size whole = run_length(&self.walk, start, count) // WIDTH if self.in_registers else 0
+        cdef const real* c = self.at(3, start) if self.has_addend else NULL
+        if self.table.dim == 2:
+            multiply_xor_table(
+                self.signs, self.at(1, start), self.at(2, start), c, self.at(0, start), whole, 2
+            )
+        else:
+            multiply_xor_table(
+                self.signs, self.at(1, start), self.at(2, start), c, self.at(0, start), whole, 4
+            )
+        if whole * WIDTH < count:
+            self.by_terms(start + whole * WIDTH, count - whole * WIDTH, scratch)
+
+    cdef void by_terms(self, Size start, Size count, Lanes* scratch) noexcept nogil:
+        cdef Tile a = row_tile(scratch, self.table.left.dim, count)
+        cdef Size i, n = a.width
+        cdef Tile b = row_tile(a.data + a.dim * n, self.table.right.dim, count)
+        cdef Tile out = row_tile(b.data + b.dim * n, self.table.dim, count)
+        cdef int k
+        cdef Term t
+        cdef Lanes x
+        cdef Lanes* z
+        move_run(&self.walk, 1, start, count, &a, False)
+        move_run(&self.walk, 2, start, count, &b, False)
+        for k in range(term_count(self.table)):
+            t = self.table.terms[k]
+            z = out.data + t.part * n
+            for i in range(n):
+                x = t.factor * a.data[t.left * n + i]
+                z[i] = x * b.data[t.right * n + i] if t.opens else fma(
+                    x, b.data[t.right * n + i], z[i]
+                )
+        if self.has_addend:
+            a.dim = out.dim
+            move_run(&self.walk, 3, start, count, &a, False)
+            for i in range(out.dim * n):
+                out.data[i] = out.data[i] + a.data[i]
+        move_run(&self.walk, 0, start, count, &out, True)
+
+
+def multiply_add(Bilinear table, a, b, c, out):
+    """`table` is a direct scheme, and c is optional."""
+    cdef MultiplyJob job = MultiplyJob.__new__(MultiplyJob)
+    job.table = &table.scheme
+    job.has_addend = c is not None
+    plan_walk(&job.walk, (out, a, b) if c is None else (out, a, b, c), 1)
+    job.read_signs()
+    job.cover(3 * job.table.dim, 8 * job.table.dim + term_count(job.table))

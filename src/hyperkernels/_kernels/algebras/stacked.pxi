@@ -1,0 +1,72 @@
+# Long stacks of tiny matrices, with the lanes running across the stack.
+
+cdef class StackedProduct(MatmulJob):
+    cdef int plan(self) except -1:
+        cdef Size numbers = self.m * self.k + self.k * self.n + self.m * self.n
+        cdef Size tasks = ceil_div(self.stack.count, 32 * PANEL)
+        cdef double cycles = self.m * self.n * self.k * term_count(self.direct) + 8 * numbers
+        self.prepare(
+            tasks, cycles * self.stack.count / WIDTH, numbers * self.direct.dim * BLOCK_VECTORS
+        )
+        return self.run(tasks)
+
+    cdef void move(
+        self, int operand, Size item, Size count, Tile* tile, Size columns, bint storing
+    ) noexcept nogil:
+        """A unit of the tile is an entry of the matrices, row by row."""
+        cdef View matrices = view_at(&self.stack, operand, item), entries = transposed(matrices)
+        cdef Planes p = planes_of(tile)
+        cdef Size row
+        entries.column_step = self.stack.steps[0][operand]
+        if matrices.row_step == columns * matrices.column_step:
+            columns = tile.units
+        for row in range(tile.units // columns):
+            entries.data = moved(matrices, row, 0).data
+            if storing:
+                store_block(entries, p, columns, count)
+            else:
+                load_block(entries, p, columns, count, NULL)
+            p.data += columns * p.row_step
+
+    cdef void multiply(self, const Tile* a, const Tile* b, Tile* c) noexcept nogil:
+        cdef Lanes sums[BLOCK_VECTORS]
+        cdef Size i, j, step, m = self.m, n = self.n, k = self.k
+        cdef int index, v
+        cdef Term t
+        cdef const Lanes* x
+        cdef const Lanes* y
+        cdef Lanes* z
+        for index in range(term_count(self.direct)):
+            t = self.direct.terms[index]
+            z = c.data + t.part * plane_size(c)
+            for i in range(m):
+                x = a.data + t.left * plane_size(a) + i * k * BLOCK_VECTORS
+                for j in range(n):
+                    y = b.data + t.right * plane_size(b) + j * BLOCK_VECTORS
+                    fill(sums, BLOCK_VECTORS, 0)
+                    for step in range(k):
+                        for v in range(BLOCK_VECTORS):
+                            sums[v] = fma(x[step * BLOCK_VECTORS + v], y[v], sums[v])
+                        y += n * BLOCK_VECTORS
+                    for v in range(BLOCK_VECTORS):
+                        z[v] = fma(t.factor, sums[v], splat(0) if t.opens else z[v])
+                    z += BLOCK_VECTORS
+
+    cdef void task(self, Size index, Lanes* scratch) noexcept nogil:
+        cdef Size item = index * 32 * PANEL, stop = min(item + 32 * PANEL, self.stack.count), count
+        cdef Tile a = row_tile(scratch, self.direct.left.dim, PANEL), b = a, c = a
+        a.units = self.m * self.k
+        b.data = a.data + a.dim * plane_size(&a)
+        b.dim = self.direct.right.dim
+        b.units = self.k * self.n
+        c.data = b.data + b.dim * plane_size(&b)
+        c.dim = self.direct.dim
+        c.units = self.m * self.n
+        fill(scratch, c.data - scratch, 0)
+        while item < stop:
+            count = run_length(&self.stack, item, min(<Size>PANEL, stop - item))
+            self.move(1, item, count, &a, self.k, False)
+            self.move(2, item, count, &b, self.n, False)
+            self.multiply(&a, &b, &c)
+            self.move(0, item, count, &c, self.n, True)
+            item += count

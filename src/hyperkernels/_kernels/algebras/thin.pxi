@@ -1,0 +1,239 @@
+# Products with one small operand. The large one is read in place, as a real matrix, since packing
+# it would cost more than the products that a fast scheme saves.
+
+cdef enum:
+    DOT_ROWS = 4
+
+
+cdef inline void dot_registers(
+    const real* a, Size a_row_step, const real* b, Size b_row_step, Size length,
+    real* c, Size c_row_step, int rows, int columns
+) noexcept nogil:
+    """c[r][j] += a[r] · b[j], with the lanes along the dot products."""
+    cdef Lanes sums[DOT_ROWS][2]
+    cdef Lanes y[2]
+    cdef Lanes x
+    cdef Size i, whole = length // WIDTH * WIDTH
+    cdef int r, j
+    cdef real total
+    for r in range(rows):
+        for j in range(columns):
+            sums[r][j] = 0
+    for i in range(length // WIDTH):
+        for j in range(columns):
+            y[j] = load(b + j * b_row_step + i * WIDTH)
+        for r in range(rows):
+            x = load(a + r * a_row_step + i * WIDTH)
+            for j in range(columns):
+                sums[r][j] = fma(x, y[j], sums[r][j])
+    for r in range(rows):
+        for j in range(columns):
+            total = lane_sum(sums[r][j])
+            for i in range(whole, length):
+                total += a[r * a_row_step + i] * b[j * b_row_step + i]
+            c[r * c_row_step + j] += total
+
+
+cdef inline void dot_rows(
+    const real* a, Size a_row_step, const real* b, Size b_row_step, Size length,
+    real* c, Size c_row_step, int rows, Size columns
+) noexcept nogil:
+    cdef Size j = 0
+    while j + 2 <= columns:
+        dot_registers(
+            a, a_row_step, b + j * b_row_step, b_row_step, length, c + j, c_row_step, rows, 2
+        )
+        j += 2
+    if j < columns:
+        dot_registers(
+            a, a_row_step, b + j * b_row_step, b_row_step, length, c + j, c_row_step, rows, 1
+        )
+
+
+cdef void store_numbers(View c, const real* sums, Size row_step, Size rows, Size columns) noexcept nogil:
+    """Copy rows of whole numbers to the result."""
+    cdef Size row, j
+    cdef int part
+    if has_packed_rows(c):
+        columns *= c.dim
+        c.dim = 1
+        c.column_step = sizeof(real)
+        store_block(c, planes_at(<void*>sums, row_step, 0), rows, columns)
+        return
+    for row in range(rows):
+        for j in range(columns):
+            for part in range(c.dim):
+                (<real*>(moved(c, row, j).data + part * c.part_step))[0] = (
+                    sums[row * row_step + j * c.dim + part]
+                )
+
+
+cdef class NarrowProduct(MatmulJob):
+    """For few columns: b becomes the real matrix that multiplies rows of a as they are stored."""
+
+    cdef bint by_dots  # the lanes run along k, for results under a vector wide
+    cdef Size row_step
+    cdef Size expanded_size
+
+    cdef int plan(self) except -1:
+        cdef Operands o = self.operands(0)
+        self.row_step = round_up(self.n * o.c.dim, 1 if self.by_dots else WIDTH)
+        self.block_columns = self.n
+        self.block_depth = even_step(
+            self.k, max(WIDTH, 131072 // sizeof(real) // (self.row_step * o.a.dim)), WIDTH
+        )
+        cdef Size rows = 256 if self.k > self.block_depth else max(48, 4096 // self.row_step)
+        if self.cycles() >= 2 * CYCLES_PER_THREAD:
+            rows = min(rows, ceil_div(self.m, 2))
+        self.block_rows = even_step(self.m, rows, DOT_ROWS if self.by_dots else 2)
+        self.expanded_size = ceil_div(self.block_depth * o.a.dim * self.row_step, WIDTH)
+        return self.start(1 + self.expanded_size + ceil_div(self.block_rows * self.row_step, WIDTH))
+
+    cdef double cycles(self) noexcept nogil:
+        cdef double terms = <double>self.k * self.n * term_count(self.direct)
+        return 200 + terms * (2 + <double>self.m / WIDTH)
+
+    cdef int prepare(self, Size tasks, double cycles, Size scratch_size) except -1:
+        cdef int thread
+        MatmulJob.prepare(self, tasks, cycles, scratch_size)
+        for thread in range(self.threads):
+            self.scratch[thread * self.scratch_size] = 0
+        return 0
+
+    cdef void expand(self, View b, Size depth, int a_dim, Lanes* scratch) noexcept nogil:
+        """The scratch starts with the address of the block of b that it holds, to reuse it."""
+        cdef real* expanded = <real*>(scratch + 1)
+        cdef Size step, j, dim = self.direct.dim
+        cdef Size down = 1 if self.by_dots else self.row_step
+        cdef Size across = self.block_depth * a_dim if self.by_dots else 1
+        cdef int index
+        cdef Term t
+        cdef real* target
+        cdef const char* source
+        if (<char**>scratch)[0] == b.data and depth == (<Size*>scratch)[1]:
+            return
+        (<char**>scratch)[0] = b.data
+        (<Size*>scratch)[1] = depth
+        fill(scratch + 1, self.expanded_size, 0)
+        for index in range(term_count(self.direct)):
+            t = self.term(index)
+            for j in range(self.n):
+                target = expanded + t.left * down + (j * dim + t.part) * across
+                source = b.data + j * b.column_step + t.right * b.part_step
+                for step in range(depth):
+                    target[step * a_dim * down] += t.factor * (<real*>(source + step * b.row_step))[0]
+
+    cdef void block(self, Operands o, Size rows, Size columns, View bias, Lanes* scratch) noexcept nogil:
+        cdef real* expanded = <real*>(scratch + 1)
+        cdef real* sums = <real*>(scratch + 1 + self.expanded_size)
+        cdef Size done = 0, depth, row, length, a_step = o.a.row_step // <Size>sizeof(real)
+        cdef Size b_step = self.block_depth * o.a.dim, c_step = self.row_step
+        cdef const real* a
+        cdef Block k
+        if self.by_dots:
+            memset(sums, 0, rows * c_step * sizeof(real))
+        while done < self.k and not (done and self.should_stop(scratch, 1)):
+            depth = min(self.block_depth, self.k - done)
+            length = depth * o.a.dim
+            a = <const real*>moved(o.a, 0, done).data
+            self.expand(moved(o.b, done, 0), depth, o.a.dim, scratch)
+            if self.by_dots:
+                for row in range(0, rows - DOT_ROWS + 1, 4):
+                    dot_rows(
+                        a + row * a_step, a_step, expanded, b_step, length,
+                        sums + row * c_step, c_step, DOT_ROWS, c_step
+                    )
+                for row in range(rows // DOT_ROWS * DOT_ROWS, rows):
+                    dot_rows(
+                        a + row * a_step, a_step, expanded, b_step, length,
+                        sums + row * c_step, c_step, 1, c_step
+                    )
+            else:
+                k = block_of(
+                    rows, c_step // WIDTH, length, a_step, c_step, planes_at(sums, c_step, 0)
+                )
+                k.adding = done > 0
+                multiply_real(&k, a, expanded)
+            done += depth
+        store_numbers(o.c, sums, c_step, rows, columns)
+        self.finish_stored(o.c, rows, columns, bias)
+
+
+cdef class ShortProduct(MatmulJob):
+    """For few rows: every component of a times rows of b as they are stored, then the table."""
+
+    cdef Size row_step
+    cdef Size a_size
+    cdef Size raw_size
+
+    cdef int plan(self) except -1:
+        cdef Operands o = self.operands(0)
+        cdef Size columns = max(WIDTH, 65536 // sizeof(real) // (self.m * o.a.dim * o.b.dim))
+        if self.cycles() >= 2 * CYCLES_PER_THREAD:
+            columns = min(columns, ceil_div(self.n, 2))
+        self.block_rows = self.m
+        self.block_columns = even_step(self.n, columns, WIDTH)
+        self.block_depth = even_step(self.k, 256, 16)
+        self.row_step = self.block_columns * o.b.dim + WIDTH
+        self.a_size = o.a.dim * self.m * self.block_depth // WIDTH
+        self.raw_size = o.a.dim * self.m * self.row_step // WIDTH
+        return self.start(
+            self.a_size + self.raw_size + 16 + (o.b.dim + o.c.dim) * self.block_columns // WIDTH
+        )
+
+    cdef double cycles(self) noexcept nogil:
+        return 200 + <double>self.m * self.n * (self.k + 8) * term_count(self.direct) / WIDTH
+
+    cdef void block(self, Operands o, Size rows, Size columns, View bias, Lanes* scratch) noexcept nogil:
+        cdef Planes a = planes_at(scratch, self.block_depth, rows * self.block_depth)
+        cdef real* raw = <real*>(scratch + self.a_size)
+        cdef Lanes* tail = scratch + self.a_size + self.raw_size
+        cdef Size done = 0, strip, depth, length = columns * o.b.dim, whole = length // WIDTH
+        cdef View b = o.b
+        cdef Block k
+        b.dim = 1
+        b.column_step = sizeof(real)
+        while done < self.k and not (done and self.should_stop(scratch, 1)):
+            depth = min(self.block_depth, self.k - done)
+            gather(moved(o.a, 0, done), a, rows, depth, NULL)
+            for strip in range(0, depth, 8):  # few enough rows of b for each to stream
+                k = block_of(
+                    o.a.dim * rows, whole, min(8, depth - strip), a.row_step,
+                    b.row_step // <Size>sizeof(real), planes_at(raw, self.row_step, 0)
+                )
+                k.adding = done + strip > 0
+                multiply_real(&k, a.data + strip, <real*>moved(b, done + strip, 0).data)
+                if length % WIDTH:
+                    load_block(
+                        moved(b, done + strip, whole * WIDTH), planes_at(tail, WIDTH, 0),
+                        k.depth, length % WIDTH, NULL
+                    )
+                    k.vectors = 1
+                    k.b_depth_step = WIDTH
+                    k.c.data += whole * WIDTH
+                    multiply_real(&k, a.data + strip, <real*>tail)
+            done += depth
+        self.apply_table(o, raw, rows, columns, tail + 16)
+        self.finish_stored(o.c, rows, columns, bias)
+
+    cdef void apply_table(
+        self, Operands o, real* raw, Size rows, Size columns, Lanes* room
+    ) noexcept nogil:
+        cdef Tile parts = row_tile(room, o.b.dim, columns)
+        cdef Size row, i, n = parts.width
+        cdef Tile sums = row_tile(room + parts.dim * n, o.c.dim, columns)
+        cdef View numbers = o.b
+        cdef int left, index
+        cdef Term t
+        for row in range(rows):
+            fill(sums.data, sums.dim * n, 0)
+            for left in range(o.a.dim):
+                numbers.data = <char*>(raw + (left * rows + row) * self.row_step)
+                load_block(numbers, planes_of(&parts), 1, columns, NULL)
+                for index in range(term_count(self.direct)):
+                    t = self.term(index)
+                    for i in range(n if t.left == left else 0):
+                        sums.data[t.part * n + i] = fma(
+                            t.factor, parts.data[t.right * n + i], sums.data[t.part * n + i]
+                        )
+            store_block(moved(o.c, row, 0), planes_of(&sums), 1, columns)

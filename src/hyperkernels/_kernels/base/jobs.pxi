@@ -1,0 +1,114 @@
+# A job is a set of independent tasks: it owns their memory, threads them and answers Ctrl-C.
+
+cimport openmp
+from cpython.exc cimport PyErr_CheckSignals
+from cython.parallel cimport prange, threadid
+from libc.stdlib cimport free, malloc
+
+from hyperkernels._kernels.runtime import thread_count
+
+cdef enum:
+    ALIGNMENT = 64
+    CYCLES_PER_THREAD = 12000  # less work than this does not pay for waking a thread
+
+
+cdef class Arena:
+    """Aligned allocations that last as long as this object."""
+
+    cdef void** newest
+
+    def __dealloc__(self):
+        cdef void** older
+        while self.newest != NULL:
+            older = <void**>self.newest[0]
+            free(self.newest)
+            self.newest = older
+
+    cdef void* allocate(self, Size count, Size size) except NULL:
+        cdef void** block = NULL
+        if <double>count * size < 2.0 ** 62:
+            block = <void**>malloc(count * size + 2 * ALIGNMENT)
+        if block == NULL:
+            raise MemoryError(f"could not allocate {<double>count * size:.3g} bytes of scratch")
+        block[0] = self.newest
+        self.newest = block
+        return <void*>((<size_t>(block + 1) + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT)
+
+    cdef void* zeroed(self, Size count, Size size) except NULL:
+        return memset(self.allocate(count, size), 0, count * size)
+
+    cdef Lanes* vectors(self, Size count) except NULL:
+        return <Lanes*>self.allocate(count, sizeof(Lanes))
+
+
+cdef class Job(Arena):
+    cdef int threads
+    cdef Lanes* scratch
+    cdef Size scratch_size
+    cdef bint stopped
+    cdef double next_poll
+    cdef Size reached
+    cdef object error
+    cdef object progress  # called now and then with the share of the work that is done
+
+    cdef void task(self, Size index, Lanes* scratch) noexcept nogil:
+        pass
+
+    cdef double share_done(self, Size count) noexcept nogil:
+        return <double>self.reached / count
+
+    cdef int prepare(self, Size tasks, double cycles, Size scratch_size) except -1:
+        """Choose the threads for about this much work, and give each its scratch vectors."""
+        self.threads = 1
+        if tasks > 1 and cycles >= 2 * CYCLES_PER_THREAD:
+            self.threads = <int>min(<double>thread_count(), tasks, cycles / CYCLES_PER_THREAD)
+        self.scratch_size = round_up(scratch_size, 8)
+        self.scratch = <Lanes*>self.allocate(self.scratch_size, self.threads * sizeof(Lanes))
+        return 0
+
+    cdef void poll(self, Size count) noexcept with gil:
+        try:
+            PyErr_CheckSignals()
+            if self.progress is not None:
+                self.progress(self.share_done(count))
+        except BaseException as error:
+            self.error = error
+            self.stopped = True
+
+    cdef bint should_stop(self, Lanes* scratch, Size count) noexcept nogil:
+        """The calling thread, which owns the first scratch, checks on Python every 50 ms."""
+        cdef double now
+        if scratch == self.scratch and not self.stopped:
+            now = openmp.omp_get_wtime()
+            if now > self.next_poll:
+                if self.next_poll:
+                    self.poll(count)
+                self.next_poll = now + 0.05
+        return self.stopped
+
+    cdef void attempt(self, Size index, Size count, int thread) noexcept nogil:
+        cdef Lanes* scratch = self.scratch + thread * self.scratch_size
+        if thread == 0:
+            self.reached = index
+        if not (self.should_stop(scratch, count) if count > 2 else self.stopped):
+            self.task(index, scratch)
+
+    cdef void spread(self, Size count) noexcept nogil:
+        cdef Size index
+        if self.threads == 1 or count == 1:
+            for index in range(count):
+                self.attempt(index, count, 0)
+        else:
+            for index in prange(count, num_threads=self.threads, schedule="dynamic"):
+                self.attempt(index, count, threadid())
+
+    cdef int run(self, Size count) except -1:
+        with nogil:
+            self.spread(count)
+        return self.raise_if_stopped()
+
+    cdef int raise_if_stopped(self) except -1:
+        if self.error is not None:
+            error, self.error = self.error, None
+            raise error
+        return 0

@@ -1,0 +1,46 @@
+"""Every kernel, as one translation unit that is compiled per instruction set and precision.
+
+Each file uses only those above it. Kernels trust their arguments: the Python layer checks them.
+"""
+
+include "base/lanes.pxi"
+include "base/complex.pxi"
+include "base/series.pxi"
+include "base/elementary.pxi"
+include "base/jobs.pxi"
+include "base/views.pxi"
+include "base/walks.pxi"
+
+include "activations/curves.pxi"
+include "activations/holomorphic.pxi"
+include "activations/wide.pxi"
+include "activations/pieces.pxi"
+include "activations/gates.pxi"
+include "activations/partitioned.pxi"
+include "activations/lifts.pxi"
+include "activations/slopes.pxi"
+include "activations/arrays.pxi"
+
+include "algebras/schemes.pxi"
+include "algebras/microkernel.pxi"
+include "algebras/elementwise.pxi"
+include "algebras/matmul.pxi"
+include "algebras/blocked.pxi"
+include "algebras/thin.pxi"
+include "algebras/stacked.pxi"
+include "algebras/routes.pxi"
+
+include "networks/layers.pxi"
+include "networks/readouts.pxi"
+include "networks/model.pxi"
+include "networks/tapes.pxi"
+include "networks/inference.pxi"
+include "networks/losses.pxi"
+include "networks/optimizers.pxi"
+include "networks/training.pxi"
+
+include "boundaries/remainders.pxi"
+include "boundaries/enclosures.pxi"
+include "boundaries/proofs.pxi"
+include "boundaries/pixels.pxi"
+include "boundaries/sweeps.pxi"

@@ -1,0 +1,160 @@
+# From outputs to classes. A readout turns outputs into planes of evidence: either a score for each
+# class, of which the largest wins, or a lead for each bit of the class's number.
+
+cpdef enum ReadoutKind:
+    REAL_READOUT
+    MODULUS_READOUT
+    NEAREST_READOUT
+    SIGN_READOUT  # one bit, set above its level
+    QUADRANT_READOUT  # a bit per component, set from its level on
+
+
+cdef enum:
+    UNDEFINED = -1  # the largest value of any unsigned type
+
+
+cdef struct Readout:
+    ReadoutKind kind
+    Size planes  # of evidence
+    const real* constants  # levels, or codes as [class][component][unit]
+    const int* owners  # each quadrant's class, if some share one
+
+
+cdef inline bint reads_bits(const Readout* r) noexcept nogil:
+    return r.kind >= SIGN_READOUT
+
+
+cdef inline Size score_count(const Readout* r) noexcept nogil:
+    return (<Size>1) << r.planes if reads_bits(r) else r.planes
+
+
+cdef const Lanes* read_evidence(const Readout* r, const Tile* y, Lanes* room) noexcept nogil:
+    cdef Size j, i, k, width = y.width, count = y.dim * y.units
+    cdef Lanes total, gap
+    if r.kind == REAL_READOUT:
+        return y.data
+    if r.kind == MODULUS_READOUT:
+        for i in range(plane_size(y)):
+            room[i] = length_of(y.data + i, y.dim, plane_size(y))
+        return room
+    for j in range(r.planes):
+        if reads_bits(r):
+            gap = r.constants[j]
+            for i in range(width):
+                room[j * width + i] = y.data[j * width + i] - gap
+            continue
+        for i in range(width):
+            total = 0
+            for k in range(count):
+                gap = y.data[k * width + i] - r.constants[j * count + k]
+                total = fnma(gap, gap, total)
+            room[j * width + i] = total
+    return room
+
+
+cdef void pull_evidence(
+    const Readout* r, const Tile* y, const Lanes* gradient, Lanes* out
+) noexcept nogil:
+    """From the gradient at the evidence to the gradient at the outputs."""
+    cdef Size j, i, k, width = y.width, n = plane_size(y), count = y.dim * y.units
+    cdef Lanes gap
+    if r.kind == MODULUS_READOUT:
+        copy(out, y.data, y.dim * n)
+        for i in range(n):
+            to_axis(out + i, y.dim, n)
+            for k in range(y.dim):
+                out[k * n + i] = out[k * n + i] * gradient[i]
+        return
+    fill(out, y.dim * n, 0)
+    if r.kind != NEAREST_READOUT:
+        copy(out, gradient, r.planes * width)
+        return
+    for j in range(r.planes):
+        for k in range(count):
+            for i in range(width):
+                gap = r.constants[j * count + k] - y.data[k * width + i]
+                out[k * width + i] = fma(gap + gap, gradient[j * width + i], out[k * width + i])
+
+
+cdef void write_scores(
+    const Readout* r, const Lanes* evidence, Size width, Lanes* scores
+) noexcept nogil:
+    cdef Size bit, i, half
+    if not reads_bits(r):
+        copy(scores, evidence, r.planes * width)
+        return
+    fill(scores, width, 0)
+    for bit in range(r.planes):
+        half = width << bit
+        for i in range(half):
+            scores[half + i] = scores[i] + evidence[bit * width + i % width]
+
+
+cdef inline Lanes winner(const Readout* r, const Lanes* evidence, Size width) noexcept nogil:
+    """The number of the winning score in each lane: the first, on ties."""
+    cdef Size j
+    cdef Lanes best = evidence[0], number = 0, index = 1
+    if r.kind == SIGN_READOUT:
+        return select(best > 0, 1, 0)
+    if r.kind == QUADRANT_READOUT:
+        for j in range(r.planes):
+            number = number + select(evidence[j * width] >= 0, index, 0)
+            index = index + index
+        return number
+    for j in range(1, r.planes):
+        number = select(evidence[j * width] > best, index, number)
+        best = at_least(best, evidence[j * width])
+        index = index + 1
+    return number
+
+
+cdef inline void name_owners(const Readout* r, Lanes* numbers, Size width) noexcept nogil:
+    cdef real* labels = <real*>numbers
+    cdef Size i
+    for i in range(width * WIDTH if r.owners else 0):
+        if labels[i] >= 0:
+            labels[i] = r.owners[<int>labels[i]]
+
+
+cdef void decide(const Readout* readout, const Tile* y, Lanes* room, Lanes* labels) noexcept nogil:
+    """Each sample's class, as a real number; UNDEFINED where an output is not finite."""
+    cdef Readout r = readout[0]
+    cdef const Lanes* evidence = read_evidence(&r, y, room)
+    cdef const Lanes* outputs = y.data
+    cdef Size i, k, width = y.width, count = y.dim * y.units
+    cdef Lanes probe
+    for i in range(width):
+        probe = 0
+        for k in range(count):
+            probe = bit_or(probe, nan_unless_finite(outputs[k * width + i]))
+        labels[i] = select(is_nan(probe), <real>UNDEFINED, winner(&r, evidence + i, width))
+    name_owners(&r, labels, width)
+
+
+cdef inline void write_labels(char* out, int itemsize, const real* labels, Size n) noexcept nogil:
+    cdef Size i
+    if itemsize == 1:
+        for i in range(n):
+            (<uint8_t*>out)[i] = <uint8_t><int>labels[i]
+    elif itemsize == 2:
+        for i in range(n):
+            (<uint16_t*>out)[i] = <uint16_t><int>labels[i]
+    else:
+        for i in range(n):
+            (<uint32_t*>out)[i] = <uint32_t><int>labels[i]
+
+
+cdef inline Lanes soften(Lanes* scores, Size count, Size width, Lanes* top) noexcept nogil:
+    """Softmax, in place, of one vector of samples. Its log-sum-exp is `top` plus log(result)."""
+    cdef Size j
+    cdef Lanes most = scores[0], total = 0, inverse
+    for j in range(1, count):
+        most = at_least(most, scores[j * width])
+    for j in range(count):
+        scores[j * width] = exp(scores[j * width] - most)
+        total = total + scores[j * width]
+    inverse = 1 / total
+    for j in range(count):
+        scores[j * width] = scores[j * width] * inverse
+    top[0] = most
+    return total

@@ -1,0 +1,209 @@
+"""Activation objects: values and derivatives on arrays of any algebra that has them."""
+
+from collections.abc import Iterable, Mapping
+from functools import cache, partial
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from hyperkernels._checks import Array, DType, allocate, real_number, whole_number
+from hyperkernels._kernels import modules
+from hyperkernels.activations.catalogue import CATALOGUE, resolve
+from hyperkernels.activations.definitions import OF_COMPLEX, Definition, Lifts, partition
+from hyperkernels.activations.pieces import Piece
+from hyperkernels.algebras import gate
+from hyperkernels.algebras.algebra import COMPLEX, Algebra
+from hyperkernels.algebras.algebra import algebra as find_algebra
+from hyperkernels.algebras.gate import Numbers
+from hyperkernels.algebras.products import broadcast
+
+if TYPE_CHECKING:
+    from hyperkernels._kernels.core import Activator, Kernels
+
+
+class Activation:
+    """A function of one number, made by `hk.activation` or `hk.partitioned`.
+
+    The argument's algebra picks its meaning.
+
+    Attributes:
+        name: Its name in `hk.activations()`, or "partitioned".
+        parameters: Its parameters, read-only.
+    """
+
+    def __init__(
+        self, name: str, parameters: Mapping[str, Any], lifts: Lifts, definition: Definition
+    ) -> None:
+        self.name = name
+        self.parameters = MappingProxyType(dict(parameters))
+        self.lifts = lifts
+        self.definition = definition
+        self._compiled: dict[tuple[str, Kernels], Activator] = {}
+
+    def lift(self, algebra: Algebra) -> str:
+        found = self.lifts.get("all") or self.lifts.get(algebra.name)
+        if found is None:
+            raise ValueError(
+                f"{self.name} is not defined for {algebra.name} numbers, only for "
+                f"{', '.join(self.lifts)}. For {algebra.name} numbers choose from "
+                f"{', '.join(activations(algebra))}"
+            )
+        return found
+
+    def compiled(self, algebra: Algebra, dtype: DType) -> "Activator":
+        key = algebra.name, modules[dtype]
+        return self._compiled.get(key) or self._compiled.setdefault(
+            key, self.definition.compiled(self.lift(algebra), dtype)
+        )
+
+    def __call__(self, z: Numbers, out: Numbers = None) -> Numbers:
+        """The value at each number of z. `out` may be z itself."""
+        algebra, parts = gate.read(z)
+        dtype = parts.dtype
+        kernel = self.compiled(algebra, dtype)
+        if out is None:
+            result = gate.allocate_like(parts, dtype)
+            kernel.value(parts, result)
+            return gate.wrap(algebra, result)
+        destination = gate.Destination(out, algebra, parts.shape[:-1], dtype, [parts], True)
+        kernel.value(parts, destination.parts)
+        return destination.result()
+
+    def jacobian(self, z: Numbers) -> Array:
+        """The real (..., dim, dim) Jacobians, with a row for each output component."""
+        algebra, parts = gate.read(z)
+        result = allocate((*parts.shape[:-1], algebra.dim**2), parts.dtype)
+        self.compiled(algebra, parts.dtype).jacobian(parts, result)
+        return result.reshape(*parts.shape, algebra.dim)
+
+    def backward(self, z: Numbers, grad: Numbers) -> Numbers:
+        """Jᵀ grad: the gradient at z, from the gradient at the value."""
+        algebra, (parts, gradient) = gate.read_together(z, grad)
+        parts, gradient = gate.embedded(parts, algebra), gate.embedded(gradient, algebra)
+        shape = (*broadcast(parts.shape[:-1], gradient.shape[:-1]), algebra.dim)
+        dtype = gate.precision(parts, gradient)
+        result = gate.allocate_like(parts, dtype) if parts.shape == shape else allocate(shape, dtype)
+        self.compiled(algebra, dtype).backward(parts, gradient, result)
+        return gate.wrap(algebra, result)
+
+    def wirtinger(self, z: Numbers) -> tuple[Array, Array]:
+        """(∂F/∂z, ∂F/∂z̄) at complex numbers."""
+        j = self.jacobian(gate.wrap(COMPLEX, gate.embedded(gate.read_as(z, COMPLEX, "z"), COMPLEX)))
+        (a, b), (c, d) = np.moveaxis(j / 2, (-2, -1), (0, 1))
+        by_z, by_conjugate = np.stack([a + d, c - b], -1), np.stack([a - d, c + b], -1)
+        return gate.wrap(COMPLEX, by_z), gate.wrap(COMPLEX, by_conjugate)
+
+    def plot(self, algebra: str | Algebra | None = None, limit: float = 4, axes: Any = None) -> Any:
+        """Draw the phase portrait, the modulus and the curve on the real axis, and return the axes.
+
+        Args:
+            algebra: Complex by default, or hyperbolic for a function that has no complex form.
+                In higher dimensions the picture is the plane of the first two components.
+            limit: The half-width of the square that is drawn.
+            axes: Three Matplotlib axes to draw on.
+        """
+        from hyperkernels.activations.plots import plot_activation
+
+        default = "complex" if {"all", "complex"} & set(self.lifts) else "hyperbolic"
+        limit = real_number("limit", limit, positive=True)
+        return plot_activation(self, find_algebra(algebra or default), limit, axes)
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Activation)
+            and self.name == other.name
+            and self.parameters == other.parameters
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.definition))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        make = partitioned if self.name == "partitioned" else partial(activation, self.name)
+        return partial(make, **self.parameters), ()
+
+    def __repr__(self) -> str:
+        shown = [f"{name}={value!r}" for name, value in self.parameters.items()]
+        if self.name == "partitioned":
+            return f"partitioned({', '.join(shown)})"
+        return f"activation({', '.join([repr(self.name), *shown])})"
+
+
+ActivationLike: TypeAlias = str | Activation | None
+
+
+def activation(name: ActivationLike, **parameters: Any) -> Activation:
+    """The activation of that name, or of one of the papers' symbols, such as "cLReLU".
+
+    `hk.activations()` lists the names and parameters. None is the identity, and an `Activation`
+    is returned as it is.
+    """
+    if isinstance(name, Activation):
+        if parameters:
+            raise TypeError(f"parameters go with a name, got {list(parameters)} with {name!r}")
+        return name
+    if not isinstance(name, str | None):
+        raise TypeError(f"an activation must be a name or come from hk.activation, got {name!r}")
+    name = resolve("identity" if name is None else name)
+    return _configured(name, parameters) if parameters else _default(name)
+
+
+def _configured(name: str, given: dict[str, Any]) -> Activation:
+    entry = CATALOGUE[name]
+    parameters = dict(entry.defaults)
+    for key, value in given.items():
+        if key not in parameters:
+            known = ", ".join(parameters) or "none"
+            raise TypeError(f"{name} has no parameter {key!r}; its parameters: {known}")
+        if isinstance(parameters[key], bool):
+            parameters[key] = bool(whole_number(key, np.asarray(value).item(), 0, 1))
+        elif isinstance(parameters[key], int):
+            parameters[key] = whole_number(key, value, -(2**61))
+        else:
+            parameters[key] = real_number(key, value)
+    return Activation(name, parameters, entry.lifts, entry.define(**parameters))
+
+
+@cache
+def _default(name: str) -> Activation:
+    return _configured(name, {})
+
+
+def partitioned(
+    pieces: Iterable[Piece], breaks: Iterable[float], gate: str, n: int = 0, sigma: float = 1
+) -> Activation:
+    """Extend a piecewise real function to complex numbers, quaternions and octonions.
+
+    Args:
+        pieces: From 2 to 16 `hk.Piece`s, from left to right.
+        breaks: The increasing points between them. Each belongs to the piece on its right.
+        gate: "exp", "cos" or "abs", which blend by angle and keep the real axis exact, or "erf",
+            which is holomorphic and smooths it.
+        n: An angle gate winds 2n + 1 times.
+        sigma: The erf gate's width.
+    """
+    definition = partition(pieces, breaks, gate, n, sigma)
+    assert definition.partition is not None
+    return Activation("partitioned", definition.partition._asdict(), OF_COMPLEX, definition)
+
+
+class Listing(dict[str, dict[str, Any]]):
+    """A dict of each activation's "parameters" and "algebras" that prints as a table."""
+
+    def __repr__(self) -> str:
+        return "\n".join(
+            f"{name:15} {', '.join(row['algebras']):54} "
+            + ", ".join(f"{key}={value:g}" for key, value in row["parameters"].items())
+            for name, row in self.items()
+        )
+
+
+def activations(algebra: str | Algebra | None = None) -> Listing:
+    """The names, default parameters and algebras of all activations, or of one algebra's."""
+    wanted = None if algebra is None else {"all", find_algebra(algebra).name}
+    return Listing(
+        (name, {"parameters": dict(entry.defaults), "algebras": tuple(entry.lifts)})
+        for name, entry in CATALOGUE.items()
+        if wanted is None or wanted & set(entry.lifts)
+    )

@@ -1,0 +1,202 @@
+"""Sums, quotients, powers and other functions of single numbers, in any algebra."""
+
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hyperkernels._checks import Array, whole_number
+from hyperkernels.algebras import gate, products
+from hyperkernels.algebras.algebra import HYPERBOLIC, Algebra
+
+if TYPE_CHECKING:
+    from hyperkernels.algebras.gate import Numbers
+
+
+def componentwise(operation: np.ufunc, a: "Numbers", b: "Numbers") -> tuple[Algebra, Array]:
+    algebra, (left, right) = gate.read_together(a, b)
+    products.broadcast(left.shape[:-1], right.shape[:-1])
+    return algebra, operation(gate.embedded(left, algebra), gate.embedded(right, algebra))
+
+
+def add(a: "Numbers", b: "Numbers") -> "Numbers":
+    return gate.wrap(*componentwise(np.add, a, b))
+
+
+def subtract(a: "Numbers", b: "Numbers") -> "Numbers":
+    return gate.wrap(*componentwise(np.subtract, a, b))
+
+
+def equal(a: "Numbers", b: "Numbers") -> Any:
+    return componentwise(np.equal, a, b)[1].all(axis=-1)
+
+
+def conjugate(z: "Numbers") -> "Numbers":
+    """Every component but the first, negated."""
+    algebra, parts = gate.read(z)
+    algebra.require_unit("conjugate")
+    return gate.wrap(algebra, _conjugated(parts))
+
+
+def _conjugated(parts: Array) -> Array:
+    result: Array = -parts
+    result[..., 0] = parts[..., 0]
+    return result
+
+
+def _rescaled(parts: Array) -> tuple[Array, Array]:
+    """Parts near size 1, whose squares are safe, and the power of two that was taken out."""
+    exponent = np.frexp(np.abs(parts).max(axis=-1, keepdims=True))[1]
+    return np.ldexp(parts, -exponent), exponent
+
+
+def norm(z: "Numbers") -> Any:
+    """The Euclidean length of each number."""
+    parts, exponent = _rescaled(gate.parts(z))
+    return np.ldexp(np.sqrt(np.einsum("...i,...i->...", parts, parts)), exponent[..., 0])
+
+
+@cache
+def _signature(algebra: Algebra) -> Array | None:
+    """The signs s with z conj(z) = sum_k s_k z_k², for an algebra in which that is real."""
+    symmetric = (algebra.table + algebra.table.swapaxes(0, 1))[1:, 1:] / 2
+    squares = np.diagonal(symmetric[..., 0])
+    if symmetric[..., 1:].any() or (symmetric[..., 0] - np.diag(squares)).any():
+        return None
+    return np.concatenate([[1.0], -squares])
+
+
+def _quadratic_form(algebra: Algebra, signature: Array, parts: Array) -> Array:
+    wide = parts.astype(np.float64)
+    if algebra is HYPERBOLIC:  # factored, it keeps its digits near the zero divisors
+        return np.asarray((wide[..., 0] + wide[..., 1]) * (wide[..., 0] - wide[..., 1]))
+    return np.asarray((wide * wide * signature).sum(axis=-1))
+
+
+def quadratic_form(z: "Numbers") -> Any:
+    """z times its conjugate, a real number: x² - y² for a hyperbolic x + uy."""
+    algebra, parts = gate.read(z)
+    form, exponent = _scaled_form(algebra, parts)
+    return np.ldexp(form, 2 * exponent).astype(parts.dtype)
+
+
+def modulus(z: "Numbers") -> Any:
+    """√|z conj(z)|: the indefinite modulus √|x² - y²| of a hyperbolic number."""
+    algebra, parts = gate.read(z)
+    form, exponent = _scaled_form(algebra, parts)
+    return np.ldexp(np.sqrt(np.abs(form)), exponent).astype(parts.dtype)
+
+
+def _scaled_form(algebra: Algebra, parts: Array) -> tuple[Array, Array]:
+    algebra.require_unit("modulus")
+    signature = _signature(algebra)
+    if signature is None:
+        raise TypeError(f"the {algebra.name} algebra has no modulus: z conj(z) is not real in it")
+    parts, exponent = _rescaled(parts * (signature != 0))
+    return _quadratic_form(algebra, signature, parts), exponent[..., 0]
+
+
+def _require_associative(algebra: Algebra, operation: str) -> None:
+    table = algebra.table
+    if not np.allclose(
+        np.tensordot(table, table, (2, 0)), np.tensordot(table, table, (2, 1)).transpose(2, 0, 1, 3)
+    ):
+        raise TypeError(f"the {algebra.name} algebra has no {operation}: it is not associative")
+
+
+def _singular(matrices: Array) -> Array:
+    finite = np.isfinite(matrices).all(axis=(-2, -1))
+    rank = np.linalg.matrix_rank(np.where(finite[..., None, None], matrices, 0))
+    return np.asarray(finite & (rank < matrices.shape[-1]))
+
+
+def is_zero_divisor(z: "Numbers") -> Any:
+    """Whether a number is not 0 and yet has no inverse: x = ±y for a hyperbolic x + uy."""
+    algebra, parts = gate.read(z)
+    if algebra.has_unit and _signature(algebra) is not None:
+        singular = _scaled_form(algebra, parts)[0] == 0
+    else:
+        singular = _singular(algebra.left_matrices(_rescaled(parts.astype(np.float64))[0]))
+    return singular & parts.any(axis=-1)
+
+
+def _inverse_as_fraction(algebra: Algebra, parts: Array) -> tuple[Array, Array, Array]:
+    """Numerator, real denominator and exponent e, for numerator / denominator / 2^e."""
+    algebra.require_unit("inverse")
+    scaled, exponent = _rescaled(parts.astype(np.float64))
+    if _signature(algebra) is not None:
+        form, own_exponent = _scaled_form(algebra, parts)
+        numerator = _conjugated(scaled)
+        numerator[..., 0] += ~scaled.any(axis=-1)  # so that 1 / 0 is infinite
+        return numerator, form[..., None], 2 * own_exponent[..., None] - exponent
+    _require_associative(algebra, "inverse")
+    matrices, eye = algebra.left_matrices(scaled), np.eye(algebra.dim)
+    singular = _singular(matrices)
+    solved = np.linalg.solve(np.where(singular[..., None, None], eye, matrices), eye[0])
+    return solved, 1.0 - singular[..., None], exponent
+
+
+def inverse(z: "Numbers") -> "Numbers":
+    """1 / z. For 0 or a zero divisor it is not finite, with NumPy's warning for division by 0."""
+    return divide(1, z)
+
+
+def divide(a: "Numbers", b: "Numbers") -> "Numbers":
+    """a times the inverse of b, in that order."""
+    algebra, (left, right) = gate.read_together(a, b)
+    products.broadcast(left.shape[:-1], right.shape[:-1])
+    if right.shape[-1] < algebra.dim:
+        return gate.wrap(algebra, left / right)
+    numerator, denominator, exponent = _inverse_as_fraction(algebra, right)
+    scaled, own_exponent = _rescaled(left)
+    top = gate.parts(products.multiply(_numbers(algebra, scaled), gate.wrap(algebra, numerator)))
+    quotient = np.ldexp(top / denominator, own_exponent - exponent)
+    return gate.wrap(algebra, quotient.astype(gate.precision(left, right)))
+
+
+def _numbers(algebra: Algebra, parts: Array) -> "Numbers":
+    return gate.wrap(algebra, parts) if parts.shape[-1] == algebra.dim else parts[..., 0]
+
+
+def power(z: "Numbers", exponent: Any) -> "Numbers":
+    count = whole_number("the exponent of a power", exponent, -(2**62))
+    algebra, parts = gate.read(z)
+    if count == 0:
+        return gate.wrap(algebra, gate.embedded(np.ones_like(parts[..., :1]), algebra))
+    base = inverse(z) if count < 0 else gate.wrap(algebra, parts.copy())
+    result = base
+    for bit in f"{abs(count):b}"[1:]:
+        result = products.multiply(result, result)
+        if bit == "1":
+            result = products.multiply(result, base)
+    return result
+
+
+def exp(z: "Numbers") -> "Numbers":
+    """The exponential: the sum of zⁿ / n!."""
+    algebra, parts = gate.read(z)
+    algebra.require_unit("exp")
+    signature, wide = _signature(algebra), parts.astype(np.float64)
+    if signature is None:
+        from scipy.linalg import expm
+
+        _require_associative(algebra, "exp")
+        result = expm(algebra.left_matrices(wide))[..., 0]
+    else:
+        result = _exp_in_plane(wide, signature)
+    return gate.wrap(algebra, result.astype(parts.dtype))
+
+
+def _exp_in_plane(parts: Array, signature: Array) -> Array:
+    """Where the vector part squares to a real number: circular below 0, hyperbolic above."""
+    vector, exponent = _rescaled(parts * (signature != 0) * (np.arange(len(signature)) > 0))
+    square = -(vector * vector * signature).sum(axis=-1, keepdims=True)
+    angle = np.ldexp(np.sqrt(np.abs(square)), exponent)
+    rapidity, turn = np.where(square > 0, angle, 0), np.where(square > 0, 0, angle)
+    gap = -np.expm1(-2 * rapidity) / 2
+    even = np.where(square > 0, 1 - gap, np.cos(turn))
+    odd = np.where(square > 0, gap, np.sin(turn))
+    unit = parts * np.divide(odd, angle, out=np.ones_like(angle), where=angle != 0)
+    unit[..., :1] = even
+    size = np.exp(parts[..., :1] + rapidity)
+    return np.asarray(np.multiply(unit, size, out=unit, where=unit != 0))

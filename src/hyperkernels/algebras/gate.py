@@ -1,0 +1,218 @@
+"""The one gate that every input passes, and the way back out.
+
+Inside the library a number is an algebra and its "parts": an aligned, native float32 or float64
+array, with any strides, whose last axis holds the components.
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from hyperkernels._checks import Array, DType, allocate
+from hyperkernels._kernels import FLOAT32, FLOAT64
+from hyperkernels._kernels.runtime import as_complex, clean_parts
+from hyperkernels.algebras import hyperarray
+from hyperkernels.algebras.algebra import COMPLEX, REAL, Algebra
+from hyperkernels.algebras.algebra import algebra as find_algebra
+
+# Anything that NumPy reads as numbers, or a HyperArray; results are ndarrays or HyperArrays.
+Numbers: TypeAlias = Any
+
+_PYTHON_SCALARS = (bool, int, float, complex)
+
+
+def read(value: Numbers, name: str = "the input") -> tuple[Algebra, Array]:
+    """The algebra and parts of any input, without a copy where the kernels can read it."""
+    found = clean_parts(value)
+    if found is None:
+        if isinstance(value, hyperarray.HyperArray):
+            return value.algebra, value.parts
+        if isinstance(value, list | tuple) and _holds_special_arrays(value):
+            algebra, pieces = read_together(*value)
+            return algebra, np.stack([embedded(piece, algebra) for piece in pieces])
+        found = clean_parts(_cleaned(value, name))
+        assert found is not None
+    return (COMPLEX if found.shape[-1] == 2 else REAL), found
+
+
+def _holds_special_arrays(items: list[Any] | tuple[Any, ...]) -> bool:
+    """Whether np.asarray would refuse an item, or drop its mask."""
+    kinds = set(map(type, items))
+    if kinds.issubset(_PYTHON_SCALARS):
+        return False
+    return any(issubclass(kind, hyperarray.HyperArray | np.ma.MaskedArray) for kind in kinds) or any(
+        _holds_special_arrays(item) for item in items if isinstance(item, list | tuple)
+    )
+
+
+def unmasked(value: Any, name: str) -> Array:
+    if hasattr(value, "_mask") and np.ma.isMaskedArray(value) and np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked values: fill them (.filled(...)) or drop them first")
+    return np.asarray(value)
+
+
+def _cleaned(value: Any, name: str) -> Array:
+    plain = unmasked(value, name)
+    if plain.dtype == object:  # mixed DataFrame columns, fractions, huge integers
+        from numbers import Number
+
+        for item in plain.flat:
+            if not isinstance(item, Number | np.bool_):
+                raise TypeError(f"{name} must hold numbers, got {item!r:.80}")
+        is_complex = any(isinstance(item, complex | np.complexfloating) for item in plain.flat)
+        plain = plain.astype(complex if is_complex else float)
+    if plain.dtype.kind not in "biufc":
+        raise TypeError(f"{name} must hold numbers, got dtype {plain.dtype}")
+    code = np.promote_types(plain.dtype, FLOAT32).char
+    return np.require(plain, {"g": "d", "G": "D"}.get(code, code), "A")
+
+
+def common_algebra(first: Algebra, second: Algebra) -> Algebra:
+    if first is second or second is REAL or first == second:
+        return first
+    if first is REAL:
+        return second
+    other = "another " if first.name == second.name else ""
+    raise MixedAlgebrasError(
+        f"cannot mix the {first.name} algebra with {other}{second.name}: "
+        "operands must share one algebra, or be real"
+    )
+
+
+class MixedAlgebrasError(TypeError, ValueError):
+    """Numbers of two algebras met, and neither is real."""
+
+
+def read_together(*values: Numbers) -> tuple[Algebra, list[Array]]:
+    """The shared algebra and each value's parts. Python's scalars take the others' precision."""
+    algebra, found, single = REAL, [], None
+    for value in values:
+        own, parts = read(value)
+        algebra = common_algebra(algebra, own)
+        found.append(parts)
+        if type(value) not in _PYTHON_SCALARS:
+            single = single is not False and parts.itemsize == 4
+    if single:
+        for index, value in enumerate(values):
+            if type(value) in _PYTHON_SCALARS:
+                found[index] = found[index].astype(FLOAT32)
+    return algebra, found
+
+
+def read_as(value: Numbers, algebra: Algebra, name: str) -> Array:
+    """The parts of numbers that must be of this algebra, or real (then with one component)."""
+    own, parts = read(value, name)
+    if own is not algebra and own != algebra:
+        if own is not REAL:
+            raise MixedAlgebrasError(f"{name} must be {algebra.name} or real, got {own.name}")
+        algebra.require_unit("real numbers")
+    return parts
+
+
+def read_reals(value: Numbers, name: str) -> Array:
+    algebra, parts = read(value, name)
+    if algebra is not REAL:
+        raise MixedAlgebrasError(f"{name} must be real, got {algebra.name} numbers")
+    return parts[..., 0]
+
+
+def precision(*arrays: Array) -> DType:
+    for parts in arrays:
+        if parts.itemsize == 8:
+            return FLOAT64
+    return FLOAT32
+
+
+def embedded(parts: Array, algebra: Algebra) -> Array:
+    """Real parts as numbers of the algebra; its own are returned as they are."""
+    if parts.shape[-1] == algebra.dim:
+        return parts
+    algebra.require_unit("real numbers")
+    full = np.zeros((*parts.shape[:-1], algebra.dim), parts.dtype)
+    full[..., :1] = parts
+    return full
+
+
+def wrap(algebra: Algebra, parts: Array) -> Numbers:
+    if algebra is COMPLEX:
+        return as_complex(parts)
+    if algebra is REAL:
+        return parts[..., 0]
+    return hyperarray.HyperArray.of_parts(algebra, parts)
+
+
+def allocate_like(parts: Array, dtype: DType) -> Array:
+    """With the same order of axes in memory, as NumPy does, but components always adjacent."""
+    if parts.ndim < 3 or parts.flags.c_contiguous or 0 in parts.strides[:-1]:
+        return allocate(parts.shape, dtype)
+    order = [*sorted(range(parts.ndim - 1), key=lambda a: -abs(parts.strides[a])), parts.ndim - 1]
+    return allocate(tuple(parts.shape[a] for a in order), dtype).transpose(np.argsort(order))
+
+
+class Destination:
+    """Where a kernel writes: a checked `out=`, or a temporary if that would not be safe."""
+
+    def __init__(
+        self,
+        out: Numbers,
+        algebra: Algebra,
+        shape: tuple[int, ...],
+        dtype: DType,
+        inputs: list[Array],
+        elementwise: bool,
+    ) -> None:
+        self.out = out
+        if not isinstance(out, np.ndarray | hyperarray.HyperArray) or out.dtype.kind not in "fc":
+            came = getattr(out, "dtype", type(out).__name__)
+            raise TypeError(f"out must be a floating-point {algebra.name} array, got {came}")
+        own, parts = read(out, "out")
+        if own != algebra:
+            raise MixedAlgebrasError(f"out must be {algebra.name}, got {own.name}")
+        if parts.shape[:-1] != shape:
+            raise ValueError(f"out must have shape {shape}, got {parts.shape[:-1]}")
+        storage = out.parts if isinstance(out, hyperarray.HyperArray) else out
+        if not storage.flags.writeable:
+            raise ValueError("out must be writeable, got a read-only array")
+        self.algebra = algebra
+        self.is_direct = (
+            parts.dtype == dtype
+            and np.may_share_memory(parts, storage)
+            and not any(_clash(parts, given, elementwise) for given in inputs)
+        )
+        self.parts = parts if self.is_direct else allocate(parts.shape, dtype)
+
+    def result(self) -> Numbers:
+        if not self.is_direct:
+            self.out[...] = wrap(self.algebra, self.parts)
+        return self.out
+
+
+def _clash(out: Array, given: Array, elementwise: bool) -> bool:
+    if not np.may_share_memory(out, given):
+        return False
+    return not (elementwise and out.__array_interface__ == given.__array_interface__)
+
+
+def array(parts: Numbers, algebra: str | Algebra) -> Numbers:
+    """Numbers from a real (..., dim) array of their components, without a copy where possible.
+
+    Real and complex numbers come back as NumPy arrays, and all others as a `HyperArray`.
+    """
+    algebra = find_algebra(algebra)
+    own, found = read(parts, "parts")
+    if own is not REAL and own == algebra:
+        return wrap(algebra, found)
+    return wrap(algebra, checked_parts(read_reals(parts, "parts"), algebra))
+
+
+def checked_parts(parts: Array, algebra: Algebra) -> Array:
+    if parts.shape[-1:] != (algebra.dim,):
+        raise ValueError(
+            f"the last axis of {algebra.name} parts must be {algebra.dim}, got shape {parts.shape}"
+        )
+    return parts
+
+
+def parts(z: Numbers) -> Array:
+    """The real (..., dim) array of components of any numbers: a view where possible."""
+    return read(z)[1]

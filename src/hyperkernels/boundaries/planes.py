@@ -1,0 +1,206 @@
+"""A rectangle of a plane in a model's input space, and the grid of pixels on it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hyperkernels._checks import Array, allocate, require_finite, require_memory, whole_number
+from hyperkernels.algebras import gate
+from hyperkernels.algebras.algebra import COMPLEX, REAL, Algebra
+from hyperkernels.algebras.gate import Numbers
+
+Extent = tuple[float, float, float, float]
+MAX_SIDE = 2**40
+
+
+def read_extent(extent: Any) -> Extent:
+    values = gate.read_reals(extent, "extent")
+    if values.shape != (4,):
+        raise ValueError(f"extent must be (x0, x1, y0, y1), got {extent!r:.80}")
+    x0, x1, y0, y1 = values.tolist()
+    if not np.isfinite([x1 - x0, y1 - y0]).all():
+        raise ValueError(f"extent must be finite, got {(x0, x1, y0, y1)}")
+    if x0 >= x1 or y0 >= y1:
+        raise ValueError(
+            f"extent is empty or reversed: wanted x0 < x1 and y0 < y1, got {(x0, x1, y0, y1)}"
+        )
+    return x0, x1, y0, y1
+
+
+class Grid(NamedTuple):
+    """The pixels that a window takes from a whole grid."""
+
+    whole: tuple[int, int]
+    rows: range
+    columns: range
+
+    @staticmethod
+    def of(shape: Any, window: Any = None) -> "Grid":
+        sides = (shape, shape) if np.ndim(shape) == 0 else tuple(shape)
+        if len(sides) != 2:
+            raise ValueError(f"shape must be n or (rows, columns), got {shape!r}")
+        rows, columns = (whole_number("each side of shape", side, 1, MAX_SIDE) for side in sides)
+        window = (slice(None), slice(None)) if window is None else window
+        if not (isinstance(window, tuple | list) and [type(s) for s in window] == [slice, slice]):
+            raise TypeError(f"window must be two slices, (rows, columns), got {window!r}")
+        if any(s.step is not None and s.step < 1 for s in window):
+            raise ValueError(f"a window's slices must run forwards, got {window!r}")
+        return Grid((rows, columns), range(rows)[window[0]], range(columns)[window[1]])
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows), len(self.columns)
+
+    def axes(self, extent: Extent) -> tuple[Array, Array]:
+        """x and y: the very numbers of np.linspace over the whole grid."""
+        require_memory((sum(self.shape),), 32)
+        x0, x1, y0, y1 = extent
+        return _axis(x0, x1, self.whole[1], self.columns), _axis(y0, y1, self.whole[0], self.rows)
+
+    def pixel_area(self, extent: Extent) -> float:
+        x0, x1, y0, y1 = extent
+        width, height = (x1 - x0) / self.whole[1], (y1 - y0) / self.whole[0]
+        return width * self.columns.step * height * self.rows.step
+
+
+def _axis(low: float, high: float, count: int, wanted: range) -> Array:
+    values = np.arange(wanted.start, wanted.stop, wanted.step) * ((high - low) / max(count - 1, 1))
+    values += low
+    if count > 1 and count - 1 in wanted:
+        values[-1] = high
+    return values
+
+
+class Plane:
+    """The points origin + x u + y v, for x and y in an extent.
+
+    Args:
+        origin: (inputs,).
+        u: (inputs,), the direction of x.
+        v: (inputs,), the direction of y.
+        extent: (x0, x1, y0, y1).
+    """
+
+    def __init__(self, origin: Numbers, u: Numbers, v: Numbers, extent: Any) -> None:
+        self.algebra, self.vectors = _vectors("origin, u and v", origin, u, v)
+        self.extent = read_extent(extent)
+        self._fits_any_algebra = False
+
+    @classmethod
+    def of_input(cls, at: Numbers, index: int | tuple[int, int], extent: Any) -> "Plane":
+        """The number plane (the first two components) of one input, the others held at `at`.
+
+        For a real model, `index` is a pair of inputs.
+        """
+        own, (origin,) = _vectors("at", at)
+        inputs, is_pair = len(origin), np.ndim(index) == 1 and np.size(index) == 2
+        chosen = [whole_number("index", i, -inputs, inputs - 1) % inputs for i in np.ravel(index)]
+        if len(set(chosen)) != 1 + is_pair:
+            raise ValueError(f"index must be one input or two different ones, got {index}")
+        algebra = COMPLEX if own is REAL and not is_pair else own
+        vectors = np.zeros((3, inputs, algebra.dim))
+        vectors[0, :, : own.dim] = origin
+        for direction, place in enumerate([(chosen[0], 0), (chosen[-1], int(not is_pair))], 1):
+            vectors[0][place], vectors[direction][place] = 0, 1
+        plane = cls(*gate.wrap(algebra, vectors), extent=extent)
+        plane._fits_any_algebra = algebra is not own
+        return plane
+
+    @classmethod
+    def through(cls, a: Numbers, b: Numbers, c: Numbers, margin: float = 0.25) -> "Plane":
+        """The plane through three samples, with a at (0, 0), b on the x axis and true distances."""
+        algebra, points = _vectors("the three samples", a, b, c)
+        sides = (points[1:] - points[0]).reshape(2, -1)
+        scale = np.abs(sides).max() or 1.0
+        basis, corners = np.linalg.qr(sides.T / scale)
+        given = gate.precision(*gate.read_together(a, b, c)[1])
+        blur = 4 * np.finfo(given).eps * np.linalg.norm(points / scale)
+        if len(corners) < 2 or abs(np.linalg.det(corners)) <= blur * np.abs(corners).sum():
+            raise ValueError("the three samples are collinear, so no one plane passes through them")
+        signs = np.sign(np.diag(corners))
+        x, y = np.hstack([np.zeros((2, 1)), signs[:, None] * corners * scale])
+        room = margin * max(np.ptp(x), np.ptp(y))
+        u, v = gate.wrap(algebra, (basis * signs).T.reshape(2, *points.shape[1:]))
+        extent = x.min() - room, x.max() + room, y.min() - room, y.max() + room
+        return cls(gate.wrap(algebra, points[0]), u, v, extent)
+
+    @property
+    def origin(self) -> Numbers:
+        return gate.wrap(self.algebra, self.vectors[0])
+
+    @property
+    def u(self) -> Numbers:
+        return gate.wrap(self.algebra, self.vectors[1])
+
+    @property
+    def v(self) -> Numbers:
+        return gate.wrap(self.algebra, self.vectors[2])
+
+    def for_model(self, algebra: Algebra, inputs: int) -> "Plane":
+        """This plane in a model's algebra, if it suits the model."""
+        if self.vectors.shape[1] != inputs:
+            raise ValueError(
+                f"the model has {inputs} inputs, but the plane's vectors have {self.vectors.shape[1]}"
+            )
+        if self.algebra == algebra:
+            return self
+        if self._fits_any_algebra:
+            if algebra.dim < 2:
+                raise ValueError("a real input has no plane of its own: give of_input two indices")
+            vectors = np.pad(self.vectors, ((0, 0), (0, 0), (0, algebra.dim - 2)))
+        else:
+            given = gate.read_as(gate.wrap(self.algebra, self.vectors), algebra, "the plane")
+            vectors = gate.embedded(given, algebra)
+        return Plane(*gate.wrap(algebra, vectors), extent=self.extent)
+
+    def at(self, x: Any, y: Any) -> Numbers:
+        """The points at these coordinates, which broadcast: (..., inputs)."""
+        x, y = (gate.read_reals(c, "a coordinate")[..., None, None] for c in (x, y))
+        origin, u, v = self.vectors
+        points = allocate(np.broadcast_shapes(x.shape, y.shape, u.shape), u.dtype)
+        return gate.wrap(self.algebra, np.add(origin + x * u, y * v, out=points))
+
+    def points(self, shape: int | tuple[int, int]) -> Numbers:
+        """The (rows, columns, inputs) points of a grid, with x and y from `numpy.linspace`."""
+        x, y = Grid.of(shape).axes(self.extent)
+        return self.at(x, y[:, None])
+
+    def project(self, samples: Numbers) -> tuple[Array, Array]:
+        """The (samples, 2) coordinates of the nearest points, and the distances from them."""
+        parts = gate.embedded(gate.read_as(samples, self.algebra, "samples"), self.algebra)
+        inputs = self.vectors.shape[1]
+        if inputs == 1 and parts.ndim < 3:
+            parts = parts[..., None, :]
+        if parts.shape[-2:-1] != (inputs,):
+            raise ValueError(f"samples must have shape (samples, {inputs}), got {parts.shape[:-1]}")
+        directions = self.vectors[1:].reshape(2, -1)
+        offsets = (parts - self.vectors[0]).reshape(*parts.shape[:-2], directions.shape[1])
+        coordinates = offsets @ np.linalg.pinv(directions)
+        return coordinates, np.linalg.norm(offsets - coordinates @ directions, axis=-1)
+
+    def __repr__(self) -> str:
+        return f"Plane({self.algebra.name}, {self.vectors.shape[1]} inputs, extent={self.extent})"
+
+
+def _vectors(name: str, *given: Numbers) -> tuple[Algebra, Array]:
+    algebra, found = gate.read_together(*given)
+    shapes = [parts.shape[:-1] or (1,) for parts in found]
+    if len(set(shapes)) > 1 or len(shapes[0]) > 1 or not shapes[0][0]:
+        raise ValueError(f"{name} must have shape (inputs,), got {', '.join(map(str, shapes))}")
+    vectors = [gate.embedded(parts, algebra).reshape(-1, algebra.dim) for parts in found]
+    for vector in vectors:
+        require_finite(name, vector)
+    return algebra, np.array(vectors, np.float64)
+
+
+def plane_for(plane: Any, algebra: Algebra, inputs: int) -> Plane:
+    """A Plane that suits the model, or a bare extent if it has just two real coordinates."""
+    if isinstance(plane, Plane):
+        return plane.for_model(algebra, inputs)
+    extent = read_extent(plane)
+    if algebra.dim * inputs != 2:
+        raise ValueError(
+            f"a bare extent needs a model with two real coordinates, and this one has "
+            f"{algebra.dim * inputs}: give an hk.Plane"
+        )
+    return Plane(*gate.wrap(algebra, np.eye(3, 2, -1).reshape(3, inputs, -1)), extent=extent)

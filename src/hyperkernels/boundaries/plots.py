@@ -1,0 +1,159 @@
+"""Pictures of regions and fields."""
+
+from typing import TYPE_CHECKING, Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.colors import to_rgba_array
+from matplotlib.patches import Patch, Rectangle
+
+from hyperkernels._checks import Array, whole_number
+from hyperkernels.algebras import gate
+from hyperkernels.algebras.gate import Numbers
+from hyperkernels.boundaries.annotations import draw_normals
+from hyperkernels.boundaries.curves import trace
+from hyperkernels.networks.labels import as_labels, encode
+
+if TYPE_CHECKING:
+    from hyperkernels.boundaries.fields import Field
+    from hyperkernels.boundaries.regions import Regions
+
+_MOST_PIXELS = 1400  # a side; more than a figure shows, and Matplotlib needs ~30 bytes for each
+_MOST_IN_LEGEND = 20
+_HATCH: dict[str, Any] = {"facecolor": "white", "edgecolor": "0.45", "hatch": "////", "lw": 0}
+
+
+def class_colours(count: int) -> Array:
+    """RGBA by class number, so that a class keeps its colour from plane to plane."""
+    if count <= 20:
+        paired = plt.get_cmap("tab20")(np.r_[0:20:2])
+        others = plt.get_cmap("tab20b")(np.r_[0:20:4, 2:20:4])
+        return np.vstack([paired, others])[:count]
+    return np.asarray(plt.get_cmap("turbo")(np.arange(count) * 0.618034 % 1))
+
+
+def _show(ax: Any, image: Array, x: Array, y: Array, has_gaps: bool, **style: Any) -> Any:
+    """An image with pixels centred on x and y, over hatching that shows through its gaps."""
+    if not (len(x) and len(y)):
+        raise ValueError(f"there is nothing to draw: the grid is {len(y)} × {len(x)}")
+    (x0, x1), (y0, y1) = (
+        (c[0] - half, c[-1] + half)
+        for c in (x, y)
+        for half in [(c[-1] - c[0]) / (2 * len(c) - 2) if len(c) > 1 else 0.5]
+    )
+    if has_gaps:
+        ax.add_patch(Rectangle((x0, y0), x1 - x0, y1 - y0, zorder=-1, **_HATCH))
+    aspect = "equal" if 1 / 4 <= (x1 - x0) / (y1 - y0) <= 4 else "auto"
+    shown = ax.imshow(
+        image, origin="lower", extent=(x0, x1, y0, y1), aspect=aspect, interpolation="nearest", **style
+    )
+    ax.set(xlim=(x0, x1), ylim=(y0, y1))
+    return shown
+
+
+def _thinned(values: Array) -> Array:
+    rows, columns = (
+        ((np.arange(kept) + 0.5) * (side / kept)).astype(int)
+        for side in values.shape[:2]
+        for kept in [max(1, min(side, _MOST_PIXELS))]
+    )
+    return values if not values.size else np.asarray(values[rows][:, columns])
+
+
+def _axes(ax: Any) -> Any:
+    return plt.subplots(layout="constrained")[1] if ax is None else ax
+
+
+def plot_regions(
+    r: "Regions",
+    ax: Any,
+    samples: Numbers,
+    labels: Any,
+    curves: bool,
+    normals: bool,
+    angle: bool,
+    legend: bool,
+) -> Any:
+    colours, counts = class_colours(len(r.classes)), r.counts()
+    points = None if samples is None else _sample_points(r, samples, labels, colours)
+    ax, has_undefined = _axes(ax), counts.sum() < r.labels.size
+    palette = np.round(255 * np.vstack([colours, np.zeros(4)])).astype(np.uint8)
+    _show(ax, palette.take(_thinned(r.labels), axis=0, mode="clip"), r.x, r.y, has_undefined)
+    if curves or normals or angle:
+        tracing = trace(r.labels, r.classes, r.x, r.y, r.source)
+        if curves:
+            lines = [curve.points for curve in tracing.curves]
+            ax.add_collection(LineCollection(lines, colors="black", linewidths=1.1))
+        if normals or angle:
+            draw_normals(ax, r, tracing, normals, angle)
+    if points is not None:
+        ax.scatter(**points, linewidths=0.7, zorder=3)
+    if legend:
+        many = len(r.classes) > _MOST_IN_LEGEND
+        named = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)] if many else None
+        numbers = range(len(r.classes)) if named is None else sorted(named[:_MOST_IN_LEGEND])
+        entries = [(Patch(facecolor=colours[k]), str(r.classes[k])) for k in numbers]
+        entries += [(Patch(**_HATCH), "undefined")] * int(has_undefined)
+        _legend(ax, entries, "largest" if named is not None and len(named) > _MOST_IN_LEGEND else None)
+    return ax
+
+
+def _sample_points(r: "Regions", samples: Numbers, labels: Any, colours: Array) -> dict[str, Any]:
+    coordinates, distances = r.plane.project(samples)
+    coordinates, distances = coordinates.reshape(-1, 2), distances.ravel()
+    faces = np.repeat(to_rgba_array("0.15"), len(distances), axis=0)
+    if labels is not None:
+        numbers = encode(as_labels(labels, "labels"), r.classes)
+        if len(numbers) != len(distances):
+            raise ValueError(f"got {len(distances)} samples, but {len(numbers)} labels")
+        faces = colours[numbers]
+    # The colour beneath a sample that lies off the plane is not its class, so it fades.
+    x0, x1, y0, y1 = r.plane.extent
+    lengths = np.linalg.norm(r.plane.vectors[1:].reshape(2, -1), axis=1)
+    reach = 0.2 * np.hypot(*(lengths * [x1 - x0, y1 - y0])) or 1
+    edges = np.ones_like(faces)
+    faces[:, 3] = edges[:, 3] = nearness = np.nan_to_num(1 / (1 + (distances / reach) ** 2))
+    order = np.argsort(nearness, kind="stable")
+    x, y = coordinates[order].T
+    size = (8 + 34 * nearness[order]) * min(1, max(0.3, 20 / max(1, nearness.sum()) ** 0.5))
+    return {"x": x, "y": y, "s": size, "facecolors": faces[order], "edgecolors": edges[order]}
+
+
+def _legend(ax: Any, entries: list[tuple[Patch, str]], title: str | None) -> None:
+    # The texts are set afterwards: Matplotlib would drop "_a" and typeset "$1 to $5".
+    legend = ax.legend(
+        [patch for patch, _ in entries],
+        ["label"] * len(entries),
+        loc="upper left",
+        bbox_to_anchor=(1.02, 1),
+        borderaxespad=0,
+        frameon=False,
+        title=title,
+        fontsize="small" if len(entries) > 12 else None,
+    )
+    for text, (_, name) in zip(legend.get_texts(), entries, strict=True):
+        text.set(text=name, parse_math=False, usetex=False)
+
+
+def plot_field(f: "Field", ax: Any, label: Any, output: int, component: int) -> Any:
+    values = _thinned(gate.parts(f.values) if f.kind == "output" else f.values)
+    title: str = f.kind
+    style: dict[str, Any] = {"cmap": "viridis", "vmin": 0}
+    if f.kind == "output":
+        output = whole_number("output", output, 0, values.shape[2] - 1)
+        values = values[..., output, whole_number("component", component, 0, values.shape[3] - 1)]
+        title, style = f"output {output}, component {component}", {"cmap": "viridis"}
+    elif f.kind == "angle":
+        values, title = np.degrees(values), "angle between normals (degrees)"
+        style = {"cmap": "coolwarm", "vmin": 0, "vmax": 180}
+    elif f.kind == "probability" and label is None:
+        values, title = values.max(axis=-1), "probability of the likeliest class"
+    elif f.kind == "probability":
+        values = values[..., encode(np.array([label], object), f.classes)[0]]
+        title, style["vmax"] = f"probability of {label}", 1
+    ax = _axes(ax)
+    image = _show(ax, values, f.x, f.y, not np.isfinite(values).all(), **style)
+    bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.05, 1)))
+    bar.set_label(title, parse_math=False)
+    return ax

@@ -1,0 +1,57 @@
+"""Users' class labels, and the numbers that stand for them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from hyperkernels._checks import Array, DType
+from hyperkernels.algebras.gate import unmasked
+
+_SLAB = 2**16
+
+
+def label_type(classes: int) -> DType:
+    """The smallest unsigned type whose largest value is free to mean "undefined"."""
+    return np.min_scalar_type(classes)
+
+
+def as_labels(values: Any, name: str) -> Array:
+    labels = unmasked(values, name)
+    if labels.dtype.kind == "U" and isinstance(values, list | tuple):
+        labels = labels if all(isinstance(v, str) for v in values) else np.array(values, object)
+    if labels.ndim != 1:
+        raise ValueError(f"{name} must be one-dimensional class labels, got shape {labels.shape}")
+    return labels
+
+
+def slabs(values: Array) -> Iterator[tuple[int, Array]]:
+    return ((start, values[start : start + _SLAB]) for start in range(0, len(values), _SLAB))
+
+
+def distinct(labels: Array) -> Array:
+    """Sorted, without the full-size temporaries of one np.unique."""
+    try:
+        found = np.unique(np.concatenate([np.unique(slab) for _, slab in slabs(labels)]))
+        missing = [label for label in found.tolist() if label is None or label != label]
+    except TypeError:
+        kinds = sorted({type(label).__name__ for label in labels})
+        raise ValueError(f"labels must be of one kind, with none missing, got {kinds}") from None
+    if missing:
+        raise ValueError(f"labels must be finite, with none missing, got {missing[0]}")
+    return found
+
+
+def encode(labels: Array, classes: Array) -> Array:
+    """Each label's position among the classes."""
+    index = {label: k for k, label in enumerate(classes.tolist())}
+    numbers = np.empty(len(labels), label_type(len(classes)))
+    for start, slab in slabs(labels):
+        found, inverse = (slab, ...) if slab.dtype == object else np.unique(slab, return_inverse=True)
+        try:
+            numbers[start : start + _SLAB] = np.array([index[x] for x in found.tolist()])[inverse]
+        except KeyError as error:
+            raise ValueError(
+                f"the label {error} is not among the classes {np.array2string(classes, separator=', ')}"
+            ) from None
+    return numbers

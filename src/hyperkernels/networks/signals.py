@@ -1,0 +1,23 @@
+"""Inputs for models of signals."""
+
+import numpy as np
+
+from hyperkernels._checks import allocate, whole_number
+from hyperkernels.algebras import gate
+from hyperkernels.algebras.gate import Numbers
+
+
+def delay_line(signal: Numbers, taps: int) -> Numbers:
+    """(samples, taps): row n holds signal[n], signal[n - 1], ..., with zeros before the start.
+
+    The result is a read-only view of one padded copy of the signal.
+    """
+    algebra, parts = gate.read(signal, "signal")
+    taps = whole_number("taps", taps, 1)
+    if parts.ndim != 2:
+        raise ValueError(f"the signal must be one-dimensional, got shape {parts.shape[:-1]}")
+    # Stored backwards, so that each row's taps lie side by side in their own order.
+    padded = allocate((len(parts) + taps, algebra.dim), parts.dtype)
+    padded[: len(parts)], padded[len(parts) :] = parts[::-1], 0
+    windows = np.lib.stride_tricks.sliding_window_view(padded, taps, axis=0)
+    return gate.wrap(algebra, windows[: len(parts)][::-1].swapaxes(1, 2))

@@ -85,7 +85,7 @@ def hard_inputs(dim, dtype, count, seed=0):
 
 def _digits(z):
     sizes = [abs(math.log10(abs(c))) for c in z if c] or [0]
-    decay = min(sum(abs(float(c)) for c in z), 800)  # digits that hide a saturated slope
+    decay = max([0, *(abs(float(c)) for c in z if abs(c) < 800)])  # digits that hide a saturated slope
     return 60 + 4 * math.ceil(max(sizes)) + 2 * math.ceil(decay)
 
 

@@ -80,7 +80,7 @@ def test_arithmetic(rng, algebra):
     assert_close((a / b) * b, a.parts, factor=1e4)
     assert_close(2 / b * b, np.tile(2 * one, (3, 1)), factor=1e4)
     assert_close(a**3, support.multiply(algebra, a * a, a))
-    assert_close(a**-2 * a**2, (a**0).parts, factor=1e7)
+    assert_close((a + 9) ** -2 * (a + 9) ** 2, (a**0).parts)
     assert_close(abs(a), np.linalg.norm(a.parts, axis=-1))
     assert_close(a + a.conj(), 2 * a.parts * one)
     series, term = a * 0, a**0

@@ -23,7 +23,9 @@ def hidden_activation(given: ActivationLike) -> Activation:
 
 
 def needs_normalizing(f: Activation, algebra: Algebra) -> bool:
-    """Whether large net inputs would meet poles, exponential growth or a flat, dead slope."""
+    """Whether large net inputs would meet poles, jumps, exponential growth or a dead slope."""
+    if f.name == "zrelu":
+        return True
     if (partition := f.definition.partition) is not None:
         return partition.gate == "erf" or any(p.kind != "affine" for p in partition.pieces)
     return f.definition.function in ("SIGMOID", "TANH", "ATAN") and f.lift(algebra) != "RADIAL"

@@ -3,7 +3,8 @@
 import math
 import numbers
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +14,17 @@ Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 
 MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+@contextmanager
+def needing_extra(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise ImportError(
+            f"hyperkernels.{name} needs the {name!r} extra: install hyperkernels[{name}], "
+            f'with pip install ".[{name}]" in a clone ({error})'
+        ) from error
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> ValueError:

@@ -8,6 +8,7 @@ include "base/complex.pxi"
 include "base/series.pxi"
 include "base/elementary.pxi"
 include "base/jobs.pxi"
+include "base/shuffles.pxi"
 include "base/views.pxi"
 include "base/walks.pxi"
 

@@ -1,7 +1,7 @@
 // Names the vector types of one instruction set and precision. The mathematics is in Cython.
 #pragma once
-#include <complex>
 #include <limits>
+#include <utility>
 #include <xsimd/xsimd.hpp>
 
 using real = HK_REAL;
@@ -9,7 +9,6 @@ using Arch = xsimd::default_arch;
 using Lanes = xsimd::batch<real, Arch>;
 using Mask = Lanes::batch_bool_type;
 using Bits = xsimd::batch<xsimd::as_unsigned_integer_t<real>, Arch>;
-using Pairs = xsimd::batch<std::complex<real>, Arch>;
 using Limits = std::numeric_limits<real>;
 
 constexpr int WIDTH = Lanes::size;
@@ -24,6 +23,27 @@ inline Lanes from_bits(Bits x) { return xsimd::bitwise_cast<real>(x); }
 
 inline Lanes choose(Mask m, Lanes a, Lanes b) { return xsimd::select(m, a, b); }
 
-// Unlike xsimd's max and min, these keep a NaN in x on every instruction set.
-inline Lanes at_least(Lanes x, Lanes low) { return x.data < low.data ? low.data : x.data; }
-inline Lanes at_most(Lanes x, Lanes high) { return high.data < x.data ? high.data : x.data; }
+// Unlike xsimd's max and min, these keep a NaN in x on every instruction set. Hiding the limit
+// from the compiler lets a constant one take a single instruction too.
+inline Lanes hidden(Lanes x) { asm("" : "+x"(x.data)); return x; }
+inline Lanes at_least(Lanes x, Lanes low) { low = hidden(low); return x.data < low.data ? low.data : x.data; }
+inline Lanes at_most(Lanes x, Lanes high) { high = hidden(high); return high.data < x.data ? high.data : x.data; }
+
+// Half of the zip, or of the unzip, of two vectors, in items of SIZE lanes within groups of GROUP
+// lanes. Shuffles inside a 128-bit block and of whole blocks are the cheap ones; xsimd has neither.
+constexpr int BLOCK = 16 / sizeof(real);
+template <bool ZIP, int SIZE, int GROUP, int HALF>
+constexpr int source(int lane) {
+    int items = GROUP / SIZE, k = lane % GROUP / SIZE;
+    int item = ZIP ? k / 2 + k % 2 * items + HALF * items / 2 : 2 * k + HALF;
+    return item / items * WIDTH + lane / GROUP * GROUP + item % items * SIZE + lane % SIZE;
+}
+template <bool ZIP, int SIZE, int GROUP, int HALF, int... LANE>
+inline Lanes shuffled(Lanes a, Lanes b, std::integer_sequence<int, LANE...>) {
+    return __builtin_shufflevector(a.data, b.data, source<ZIP, SIZE, GROUP, HALF>(LANE)...);
+}
+template <bool ZIP, int SIZE, int GROUP>
+inline void shuffle(Lanes a, Lanes b, Lanes* first, Lanes* second) {
+    *first = shuffled<ZIP, SIZE, GROUP, 0>(a, b, std::make_integer_sequence<int, WIDTH>());
+    *second = shuffled<ZIP, SIZE, GROUP, 1>(a, b, std::make_integer_sequence<int, WIDTH>());
+}

@@ -1,7 +1,7 @@
 """Activation objects: values and derivatives on arrays of any algebra that has them."""
 
 from collections.abc import Iterable, Mapping
-from functools import cache, partial
+from functools import cache
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -109,6 +109,10 @@ class Activation:
         limit = real_number("limit", limit, positive=True)
         return plot_activation(self, find_algebra(algebra or default), limit, axes)
 
+    def description(self) -> dict[str, Any]:
+        """Its name and parameters, as plain data that JSON can hold."""
+        return {"name": self.name, **self.parameters}
+
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, Activation)
@@ -120,8 +124,7 @@ class Activation:
         return hash((self.name, self.definition))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        make = partitioned if self.name == "partitioned" else partial(activation, self.name)
-        return partial(make, **self.parameters), ()
+        return from_description, (self.description(),)
 
     def __repr__(self) -> str:
         shown = [f"{name}={value!r}" for name, value in self.parameters.items()]
@@ -186,6 +189,14 @@ def partitioned(
     definition = partition(pieces, breaks, gate, n, sigma)
     assert definition.partition is not None
     return Activation("partitioned", definition.partition._asdict(), OF_COMPLEX, definition)
+
+
+def from_description(description: Mapping[str, Any]) -> Activation:
+    parameters = dict(description)
+    if parameters["name"] != "partitioned":
+        return activation(**parameters)
+    del parameters["name"]
+    return partitioned([Piece(*fields) for fields in parameters.pop("pieces")], **parameters)
 
 
 class Listing(dict[str, dict[str, Any]]):

@@ -33,6 +33,10 @@ class Scheme:
         return np.asarray(np.einsum("pi,pj,kp->ijk", self.left, self.right, self.out))
 
     @cached_property
+    def as_direct(self) -> "Scheme":
+        return Scheme.direct(self.table())
+
+    @cached_property
     def opposite(self) -> "Scheme":
         """The scheme that takes (b, a) to a b."""
         return Scheme(self.right, self.left, self.out)

@@ -43,7 +43,8 @@ def as_network(model: Any) -> Network | None:
 
 def plane_of(model: Any, net: Network | None, plane: Any) -> Plane:
     if not isinstance(plane, Plane) and hasattr(model, "n_features_in_"):
-        plane = plane_for(plane, getattr(model, "input_algebra_", REAL), model.n_features_in_)
+        first = model.steps[0][1] if hasattr(model, "steps") else model
+        plane = plane_for(plane, getattr(first, "input_algebra_", REAL), model.n_features_in_)
     if net is not None:
         return plane_for(plane, net.algebra, net.layers[0].inputs)
     return plane if isinstance(plane, Plane) else plane_for(plane, REAL, 2)

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from hyperkernels._checks import MEMORY, Array
-from hyperkernels.activations.activation import Activation, activation, partitioned
-from hyperkernels.activations.pieces import Piece
+from hyperkernels.activations.activation import from_description
 from hyperkernels.algebras import gate
 from hyperkernels.algebras.algebra import Algebra, algebra
 from hyperkernels.algebras.tables import NAMED
@@ -54,7 +53,7 @@ class _Writer:
             "weight": self.put(f"weight_{index}", layer.weight_parts),
             "bias": self.put(f"bias_{index}", layer.bias_parts),
             "activation_bias": self.put(f"activation_bias_{index}", layer.activation_bias),
-            "activation": {"name": layer.activation.name, **layer.activation.parameters},
+            "activation": layer.activation.description(),
             "normalize": bool(layer.normalize),
             "trainable": bool(layer.trainable),
         }
@@ -162,7 +161,7 @@ def _build(arrays: dict[str, Array]) -> Network:
 
     model, layers = json.loads(str(arrays["model"])), []
     for saved in model["layers"]:
-        f = _activation(**saved["activation"])
+        f = from_description(saved["activation"])
         options = {name: saved[name] for name in ("normalize", "trainable")}
         layers.append(Dense(numbers(saved, "weight"), numbers(saved, "bias"), f, **options))
         if saved["activation_bias"] is not None:
@@ -176,9 +175,3 @@ def _build(arrays: dict[str, Array]) -> Network:
     Network.__init__(net, layers, readout, get(model["classes"]))
     net.predicts_targets = bool(model["predicts_targets"])
     return net
-
-
-def _activation(name: str, **parameters: Any) -> Activation:
-    if name != "partitioned":
-        return activation(name, **parameters)
-    return partitioned([Piece(*fields) for fields in parameters.pop("pieces")], **parameters)

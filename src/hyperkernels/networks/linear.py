@@ -2,11 +2,14 @@
 
 import math
 
+import numpy as np
+
 from hyperkernels._checks import Array, allocate
 from hyperkernels._kernels import modules
 from hyperkernels.activations.activation import ActivationLike
 from hyperkernels.activations.activation import activation as find_activation
 from hyperkernels.algebras import gate
+from hyperkernels.algebras.algebra import Algebra
 from hyperkernels.algebras.gate import Numbers
 from hyperkernels.algebras.products import schemes_for
 
@@ -54,6 +57,22 @@ def linear(
         result[...] = 0 if offsets is None else offsets
         f.compiled(algebra, dtype).value(result, result)
     return gate.wrap(algebra, result) if out is None else destination.result()
+
+
+def linear_gradients(
+    algebra: Algebra, x: Array, weight: Array, gradient: Array
+) -> tuple[Array, Array]:
+    """At x and at the weight, from the gradient at the product. All are matrices of parts."""
+    kernels, results = modules[x.dtype], []
+    for scheme, a, b in (
+        (algebra.scheme.for_right_gradient.opposite, gradient, weight),
+        (algebra.scheme.for_left_gradient, gradient.swapaxes(0, 1), x),
+    ):
+        results.append(np.zeros((len(a), *b.shape[1:]), x.dtype))
+        if a.size and b.size:
+            fast, direct = scheme.compiled(kernels), scheme.as_direct.compiled(kernels)
+            kernels.matmul(fast, direct, a, b, results[-1])
+    return results[0], results[1]
 
 
 def per_unit(bias: Array, units: int) -> Array:

@@ -31,11 +31,13 @@ cdef class Activator:
             if k:
                 p.breaks[k - 1] = breaks[k - 1]
 
-    def value(self, z, out):
-        self.apply(VALUE, (out, z))
+    def value(self, z, out, shifts=None):
+        """`shifts` gives modReLU a bias for each number."""
+        self.apply(VALUE, (out, z) if shifts is None else (out, z, shifts))
 
-    def backward(self, z, gradient, out):
-        self.apply(BACKWARD, (out, z, gradient))
+    def backward(self, z, gradient, out, shifts=None, shifts_out=None):
+        arrays = (out, z, gradient) if shifts is None else (out, z, shifts, gradient, shifts_out)
+        self.apply(BACKWARD, arrays)
 
     def jacobian(self, z, out):
         """`out` is (..., dim * dim), by rows."""
@@ -45,6 +47,7 @@ cdef class Activator:
         cdef ActivationJob job = ActivationJob.__new__(ActivationJob)
         job.f = &self.f
         job.wanted = wanted
+        job.has_shifts = len(arrays) > (3 if wanted == BACKWARD else 2)
         plan_walk(&job.walk, arrays, 1)
         cdef int dim = job.walk.views[1].dim, planes = dim
         if wanted != VALUE:
@@ -68,22 +71,33 @@ cdef enum Wanted:
 cdef class ActivationJob(ElementwiseJob):
     cdef const Activation* f
     cdef Wanted wanted
+    cdef bint has_shifts
 
     cdef void tile(self, Size start, Size count, Lanes* scratch) noexcept nogil:
         cdef int row, column, dim = self.walk.views[1].dim
         cdef Tile z = row_tile(scratch, dim, count), matrix
         cdef Size n = z.width
         cdef Lanes* slopes = scratch + dim * n
+        cdef Lanes room[CHUNK]
+        cdef Tile shifts = row_tile(room, 1, count)
         move_run(&self.walk, 1, start, count, &z, False)
         if self.wanted == VALUE:
-            activate(self.f, &z, NULL, NULL)
-            move_run(&self.walk, 0, start, count, &z, True)
-            return
-        magnify_tiny(self.f, &z)
-        activate(self.f, &z, slopes, NULL)
+            slopes = NULL
+        else:
+            magnify_tiny(self.f, &z)
+        if self.has_shifts:
+            move_run(&self.walk, 2, start, count, &shifts, False)
+            lift_chunk(self.f, z.data, dim, n, slopes, n, room)
+        else:
+            activate(self.f, &z, slopes, NULL)
         if self.wanted == BACKWARD:
-            move_run(&self.walk, 2, start, count, &z, False)
+            move_run(&self.walk, 2 + self.has_shifts, start, count, &z, False)
             apply_slopes(self.f, slopes, &z, True)
+            if self.has_shifts:
+                for column in range(n):
+                    room[column] = shift_gradient(slopes + column, z.data + column, dim, n)
+                move_run(&self.walk, 4, start, count, &shifts, True)
+        if self.wanted != JACOBIAN:
             move_run(&self.walk, 0, start, count, &z, True)
             return
         matrix = row_tile(slopes + slope_planes(self.f, dim) * n, dim * dim, count)

@@ -24,11 +24,16 @@ cdef struct Curve:
 cdef struct Jet:
     Lanes value
     Lanes slope
-    Lanes second
+    Lanes second  # over the slope, so that it does not underflow first
 
 
 cdef inline Lanes by_sign(Lanes x, Lanes negative, Lanes otherwise) noexcept nogil:
     return select(x < 0, negative, select(x >= 0, otherwise, x))
+
+
+cdef inline Lanes sigmoid(Lanes x) noexcept nogil:
+    cdef Exponential e = reduce_exp(clamp_exponent(-x))
+    return 1 / fma(power_of_rounded(e.biased), 1 + e.excess, 1)
 
 
 cdef inline Jet sigmoid_jet(Lanes x) noexcept nogil:
@@ -36,11 +41,11 @@ cdef inline Jet sigmoid_jet(Lanes x) noexcept nogil:
     cdef Jet j
     j.value = select(x < 0, lower, upper)
     j.slope = lower * upper
-    j.second = j.slope * fnma(2, j.value, 1)
+    j.second = fnma(2, j.value, 1)
     return j
 
 
-cdef inline Jet curve_jet(Function function, real a, real b, Lanes x, int order) noexcept nogil:
+cdef inline Jet curve_jet(Function function, real a, real b, Lanes x, bint slopes) noexcept nogil:
     """`second` is set for the functions that have a dual lift."""
     cdef Jet j
     cdef Growth g
@@ -51,18 +56,18 @@ cdef inline Jet curve_jet(Function function, real a, real b, Lanes x, int order)
         j.slope = by_sign(x, 0, 0)
     elif function == SIGMOID:
         j = sigmoid_jet(x)
-        if order == 0:
-            j.value = 1 / (1 + exp(-x))
+        if not slopes:
+            j.value = sigmoid(x)
     elif function == TANH:
         g = growth(-2 * fabs(x))
         t = 2 + g.expm1
         j.value = copysign(g.expm1 / t, x)
         j.slope = 4 * g.exp / (t * t)
-        j.second = -2 * j.value * j.slope
+        j.second = -2 * j.value
     elif function == ATAN:
         j.value = atan(x)
         j.slope = 1 / fma(x, x, 1)
-        j.second = -2 * (clamp(x, LARGEST) * j.slope) * j.slope
+        j.second = -2 * (clamp(x, LARGEST) * j.slope)
     elif function == RELU:
         j.value = at_least(x, 0)
         j.slope = by_sign(x, 0, 1)
@@ -73,7 +78,7 @@ cdef inline Jet curve_jet(Function function, real a, real b, Lanes x, int order)
         g = growth(at_most(x, 0))
         j.value = select(x < 0, a * g.expm1, b * x)
         j.slope = select(x >= 0, b, a * g.exp)
-        j.second = select(x >= 0, 0, j.slope)
+        j.second = select(x >= 0, 0, 1)
     elif function == GELU:
         t = at_most(fabs(x), 40)
         g = growth(-0.5 * t * t)
@@ -94,21 +99,34 @@ cdef inline Jet curve_jet(Function function, real a, real b, Lanes x, int order)
     return j
 
 
+cdef inline void trace_some(
+    Function function, Curve f, Lanes* x, Size i, int count, Lanes* slope, Lanes* second
+) noexcept nogil:
+    cdef Jet jets[CHAINS]
+    cdef int k
+    for k in range(count):
+        jets[k] = curve_jet(function, f.a, f.b, x[i + k], slope != NULL)
+    for k in range(count):
+        x[i + k] = jets[k].value
+        if slope:
+            slope[i + k] = jets[k].slope
+        if second:
+            second[i + k] = jets[k].second
+
+
 cdef inline void trace_as(
     Function function, Curve f, Lanes* x, Size n, Lanes* slope, Lanes* second
 ) noexcept nogil:
-    cdef Size i
-    cdef Jet j
-    if not slope:
-        for i in range(n):
-            x[i] = curve_jet(function, f.a, f.b, x[i], 0).value
-        return
-    for i in range(n):
-        j = curve_jet(function, f.a, f.b, x[i], 2)
-        x[i] = j.value
-        slope[i] = j.slope
-        if second:
-            second[i] = j.second
+    cdef Size i = 0
+    while not slope and i + CHAINS <= n:
+        trace_some(function, f, x, i, CHAINS, NULL, NULL)
+        i += CHAINS
+    while slope and not second and i + 2 <= n:
+        trace_some(function, f, x, i, 2, slope, NULL)
+        i += 2
+    while i < n:
+        trace_some(function, f, x, i, 1, slope, second)
+        i += 1
 
 
 cdef void trace(Curve f, Lanes* x, Size n, Lanes* slope, Lanes* second) noexcept nogil:

@@ -11,7 +11,7 @@ cpdef enum Gate:
 
 
 cdef enum:
-    GATE_ROOM = 64  # pieces times vectors in one pass
+    GATE_ROOM = 2 * CHUNK  # pieces times vectors in one pass
 
 
 cdef struct Partition:
@@ -82,11 +82,18 @@ cdef inline void weigh_halves(
     """Two pieces under the exp or cos gate with n = 0, which need no half angle."""
     cdef Size i
     cdef Polar p
+    cdef Polar staged[CHUNK]
     cdef Lanes span, ratio, small, im
     cdef Complex unit
     cdef Mask left
-    for i in range(n):
+    for i in range(n):  # apart, since a root and then a quotient make too long a chain
         p = polar(tamed(weights, x[i] - point), tamed(weights, y[i]))
+        staged[i].point = p.point
+        staged[i].length = p.length
+        if changes:
+            staged[i].scale = p.scale
+    for i in range(n):
+        p = staged[i]
         span = p.length + fabs(p.point.re)
         ratio = 0.5 * p.point.im / (p.length * span)
         small = ratio * p.point.im
@@ -115,8 +122,12 @@ cdef inline Number angle_weight(
     return times_real(number(kind, pair(both.im, -both.re if gate == EXP_GATE else splat(0))), sine)
 
 
-cdef inline Lanes abs_rate(Complex span, real half_winding) noexcept nogil:
-    return select(span.im == 0, 0, copysign(1, span.im) * half_winding * span.re)
+cdef inline Lanes abs_rate(Complex span, real half_winding, Lanes y) noexcept nogil:
+    """On the real axis, the mean of both sides. Just off it, the sine may have underflowed."""
+    return select(
+        span.im == 0, select(y == 0, 0, copysign(half_winding, y)),
+        copysign(1, span.im) * half_winding * span.re
+    )
 
 
 cdef void weigh_angles(
@@ -152,7 +163,7 @@ cdef void weigh_angles(
                 rate = pair(-rate.im, rate.re if f.gate == EXP_GATE else splat(0))
                 if f.gate == ABS_GATE:
                     rate = pair(-1, 0)
-                    sides[k * n + i].left = abs_rate(span, half_winding)
+                    sides[k * n + i].left = abs_rate(span, half_winding, y[i])
                     if k:
                         sides[(k - 1) * n + i].right = sides[k * n + i].left
                 write_turning(changes + 2 * (k * n + i), p, unit, rate)
@@ -164,7 +175,7 @@ cdef void weigh_angles(
         span = product(half, pair(previous_half.re, -previous_half.im))
         weights[last * n + i] = angle_weight(weights, f.gate, previous_half, half, span.im)
         if changes and f.gate == ABS_GATE:
-            sides[(last - 1) * n + i].right = abs_rate(span, half_winding)
+            sides[(last - 1) * n + i].right = abs_rate(span, half_winding, y[i])
 
 
 cdef void weigh_erf(

@@ -20,7 +20,6 @@ cpdef enum Lift:
 cdef enum:
     RATIO_PLANE = 4
     AXIS_PLANE = 5
-    CHUNK = 32  # vectors of temporaries on the stack
 
 
 cdef struct Activation:
@@ -111,11 +110,11 @@ cdef void lift_dual(Curve f, Lanes* z, Size n, Lanes* slopes, Size plane) noexce
     cdef Size i
     trace(f, z, n, rates, seconds)
     for i in range(n):
+        z[plane + i] = z[plane + i] * rates[i]
         if slopes:
             write_jacobian(
                 slopes + i, plane, pair(rates[i], z[plane + i] * seconds[i]), pair(0, rates[i])
             )
-        z[plane + i] = z[plane + i] * rates[i]
 
 
 cdef inline Lanes largest_part(const Lanes* z, int parts, Size plane) noexcept nogil:
@@ -155,11 +154,12 @@ cdef inline Lanes to_axis(Lanes* z, int parts, Size plane) noexcept nogil:
 
 
 cdef inline void lift_axial(
-    const Activation* f, Lanes* z, int parts, Size n, Lanes* slopes, Size plane, real shift
+    const Activation* f, Lanes* z, int parts, Size n, Lanes* slopes, Size plane, const Lanes* shifts
 ) noexcept nogil:
     """Change the length of the last `parts` components and, for a slice, the real part."""
     cdef Lanes lengths[CHUNK]
     cdef Lanes results[CHUNK]
+    cdef Lanes negligible[CHUNK]  # lengths up to this count as 0
     cdef bint sliced = f.lift == SLICE_LIFT
     cdef Lanes* vector = z + sliced * plane
     cdef Lanes axis, ratio
@@ -169,17 +169,18 @@ cdef inline void lift_axial(
         lengths[i] = to_axis(vector + i, parts, plane)
         if sliced and f.curve.function != PARTITIONED:
             lengths[i] = at_most(lengths[i], LARGEST)
-        results[i] = lengths[i] + shift
+        results[i] = lengths[i] + shifts[i]
+        negligible[i] = fabs(z[i]) * splat(sliced * EPSILON * EPSILON)
     if sliced:
         map_complex(f, z, results, n, slopes, plane)
     else:
         trace(f.curve, results, n, slopes + 3 * plane if slopes else NULL, NULL)
     for i in range(n):
         if slopes:
-            # Where the length or its image has no digits left, the slope is the limit of the ratio.
+            # Where the length or its image has no digits left, the slope is the ratio's limit.
             ratio = select(
-                (lengths[i] == 0) | (lengths[i] > LARGEST)
-                | ((fabs(results[i]) < SMALLEST) & (lengths[i] < 2.0**-10) & (splat(shift) == 0)),
+                (lengths[i] <= negligible[i]) | (lengths[i] > LARGEST)
+                | ((fabs(results[i]) < SMALLEST) & (lengths[i] < 2.0**-10) & (shifts[i] == 0)),
                 slopes[3 * plane + i], results[i] / lengths[i]
             )
             slopes[RATIO_PLANE * plane + i] = clamp(ratio, LARGEST)
@@ -191,7 +192,7 @@ cdef inline void lift_axial(
 
 
 cdef void lift_chunk(
-    const Activation* f, Lanes* z, int dim, Size n, Lanes* slopes, Size plane, real shift
+    const Activation* f, Lanes* z, int dim, Size n, Lanes* slopes, Size plane, const Lanes* shifts
 ) noexcept nogil:
     cdef int parts = dim - (f.lift == SLICE_LIFT)
     if f.lift == AXIS_LIFT:
@@ -201,14 +202,15 @@ cdef void lift_chunk(
     elif f.lift == DUAL_LIFT:
         lift_dual(f.curve, z, n, slopes, plane)
     elif parts == 2:
-        lift_axial(f, z, 2, n, slopes, plane, shift)
+        lift_axial(f, z, 2, n, slopes, plane, shifts)
     else:
-        lift_axial(f, z, parts, n, slopes, plane, shift)
+        lift_axial(f, z, parts, n, slopes, plane, shifts)
 
 
 cdef void activate(const Activation* f, Tile* z, Lanes* slopes, const real* shifts) noexcept nogil:
     """In place. `slopes` is optional, and so is `shifts`, which replaces f.shift unit by unit."""
-    cdef Size plane = plane_size(z), run = z.width if shifts else plane, start = 0, n
+    cdef Size plane = plane_size(z), start = 0, n, i
+    cdef Lanes spread[CHUNK]
     if f.lift == SPLIT_LIFT:
         trace(f.curve, z.data, z.dim * plane, slopes, NULL)
     elif f.lift == ORTHANT_LIFT:
@@ -216,10 +218,10 @@ cdef void activate(const Activation* f, Tile* z, Lanes* slopes, const real* shif
     elif f.lift == COMPLEX_LIFT:
         map_complex(f, z.data, z.data + plane, plane, slopes, plane)
     else:
+        fill(spread, CHUNK if f.lift >= SLICE_LIFT else 0, f.shift)
         while start < plane:
-            n = min(<Size>CHUNK, run - start % run)
-            lift_chunk(
-                f, z.data + start, z.dim, n, slopes + start if slopes else NULL, plane,
-                shifts[start // run] if shifts else f.shift
-            )
+            n = min(<Size>CHUNK, plane - start)
+            for i in range(n if shifts else 0):
+                spread[i] = splat(shifts[(start + i) // z.width])
+            lift_chunk(f, z.data + start, z.dim, n, slopes + start if slopes else NULL, plane, spread)
             start += n

@@ -14,7 +14,7 @@ cdef MatmulJob thin_route(
     cdef int terms = term_count(direct)
     cdef Size length = n * direct.dim
     # A zero in the expanded matrix would turn an infinity into a NaN.
-    cdef bint expandable = terms >= a.dim * direct.dim and b.itemsize == sizeof(real)
+    cdef bint expandable = direct.is_full and b.itemsize == sizeof(real)
     # Real products beyond the fast scheme's, for each number that need not be packed.
     cdef double extra = <double>(terms - fast.products) / direct.dim
     cdef bint by_dots = length < WIDTH or (length <= 2 * WIDTH and k * a.dim >= 32 * WIDTH)

@@ -23,6 +23,7 @@ cdef struct Scheme:
     Mix right
     int dim
     int products
+    bint is_full  # in a direct scheme: every component of either factor reaches every one
     int* starts  # each product's terms
     Term* terms
 
@@ -41,6 +42,10 @@ cdef class Bilinear(Arena):
         s.dim, s.products = out.shape
         s.starts = <int*>self.zeroed(s.products + 1, sizeof(int))
         s.terms = term = <Term*>self.allocate(out.size, sizeof(Term))
+        reached = [
+            {(pairs[p, side], part) for part, p in zip(*out.nonzero())} for side in range(2)
+        ]
+        s.is_full = len(reached[0]) + len(reached[1]) == (s.left.rows + s.right.rows) * s.dim
         # A component that no product reaches still has to be written.
         unopened = set(range(s.dim))
         for p in range(s.products):

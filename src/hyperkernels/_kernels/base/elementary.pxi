@@ -17,18 +17,19 @@ cdef struct Exponential:
 cdef inline Exponential reduce_exp(Lanes x) noexcept nogil:
     cdef Exponential e
     e.biased = fma(x, LOG2_E, rounder())
-    cdef Lanes k = e.biased - rounder()
-    # log 2 in two parts, the first short enough for an exact product even without FMA.
-    cdef Lanes r = fnma(k, -2.1219444005469058e-4, fnma(k, 0.693359375, x))
+    # Rounding log 2 costs no more than rounding x did, which the accuracy promise allows for.
+    cdef Lanes r = fnma(e.biased - rounder(), LOG_TWO, x)
     e.excess = fma(r * r, exp_series(r), r)
     return e
 
 
+cdef inline Lanes clamp_exponent(Lanes x) noexcept nogil:
+    """To where exp flushes to 0 and to infinity, within a factor of two of the normal range."""
+    return at_most(at_least(x, -EXPONENT_BIAS * LOG_TWO), (EXPONENT_BIAS + 1) * LOG_TWO)
+
+
 cdef inline Lanes exp(Lanes x) noexcept nogil:
-    """Flushes to 0 and to infinity within a factor of two of the normal range."""
-    cdef Exponential e = reduce_exp(
-        at_most(at_least(x, -EXPONENT_BIAS * LOG_TWO), (EXPONENT_BIAS + 1) * LOG_TWO)
-    )
+    cdef Exponential e = reduce_exp(clamp_exponent(x))
     return power_of_rounded(e.biased) * (1 + e.excess)
 
 

@@ -19,6 +19,7 @@ cdef extern from "lanes.hpp" nogil:
 
     enum:
         WIDTH
+        BLOCK  # lanes in 128 bits
         REGISTERS
         SINGLE "(sizeof(real) == 4)"
         MANTISSA_BITS "(Limits::digits - 1)"
@@ -55,17 +56,15 @@ cdef extern from "lanes.hpp" nogil:
     Bits to_bits(Lanes)
     Lanes from_bits(Bits)
 
-    Lanes zip_low "xsimd::zip_lo<real, Arch>"(Lanes, Lanes)
-    Lanes zip_high "xsimd::zip_hi<real, Arch>"(Lanes, Lanes)
-    ctypedef struct ComplexScalar "std::complex<real>":
-        pass
-    cppclass Pairs:
-        Lanes evens "real"()
-        Lanes odds "imag"()
-    Pairs load_pairs "Pairs::load_unaligned"(const ComplexScalar*)
+    void zip_lanes "shuffle<true, 1, BLOCK>"(Lanes, Lanes, Lanes*, Lanes*)
+    void unzip_lanes "shuffle<false, 1, BLOCK>"(Lanes, Lanes, Lanes*, Lanes*)
+    void zip_blocks "shuffle<true, BLOCK, WIDTH>"(Lanes, Lanes, Lanes*, Lanes*)
+    void unzip_blocks "shuffle<false, BLOCK, WIDTH>"(Lanes, Lanes, Lanes*, Lanes*)
 
 cdef enum:
     MAX_DIM = 32
+    CHAINS = 4  # vectors in flight at once, where a long chain of operations would stall one
+    CHUNK = 32  # vectors in a plane of temporaries on the stack
 
 ctypedef Py_ssize_t Size
 

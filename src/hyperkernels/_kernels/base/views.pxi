@@ -79,44 +79,6 @@ cdef inline Lanes fetch(const Stored* source) noexcept nogil:
         return load_doubles(source)
 
 
-cdef inline void zip_round(Lanes* x, int count) noexcept nogil:
-    """Interleave the first half of `count` vectors with the second."""
-    cdef Lanes old[16]
-    cdef int k
-    for k in range(count):
-        old[k] = x[k]
-    for k in range(count // 2):
-        x[2 * k] = zip_low(old[k], old[k + count // 2])
-        x[2 * k + 1] = zip_high(old[k], old[k + count // 2])
-
-
-cdef inline void unzip_round(Lanes* x, int count) noexcept nogil:
-    cdef Lanes old[16]
-    cdef Pairs pairs
-    cdef int k
-    for k in range(count):
-        old[k] = x[k]
-    for k in range(count // 2):
-        pairs = load_pairs(<const ComplexScalar*>&old[2 * k])
-        x[k] = pairs.evens()
-        x[k + count // 2] = pairs.odds()
-
-
-cdef inline void interleave(Lanes* x, int count) noexcept nogil:
-    """`count` component vectors, a power of two, to whole numbers. WIDTH of them transpose."""
-    cdef int level
-    for level in range(4):
-        if 2 << level <= count:
-            zip_round(x, count)
-
-
-cdef inline void deinterleave(Lanes* x, int count) noexcept nogil:
-    cdef int level
-    for level in range(4):
-        if 2 << level <= count:
-            unzip_round(x, count)
-
-
 cdef inline void move_one(Stored* user, real* scratch, bint storing) noexcept nogil:
     if storing:
         user[0] = scratch[0]
@@ -172,7 +134,7 @@ cdef inline void move_packed_columns(
             if storing:
                 for k in range(WIDTH):
                     x[k] = load(p.data + offsets[k] + j * WIDTH)
-                interleave(x, WIDTH)
+                deinterleave(x, WIDTH)
             for k in range(WIDTH):
                 column = order[j * WIDTH + k] if order else j * WIDTH + k
                 numbers = <Stored*>(<char*>user + column * column_step) + start
@@ -181,7 +143,7 @@ cdef inline void move_packed_columns(
                 else:
                     x[k] = fetch(numbers)
             if not storing:
-                interleave(x, WIDTH)
+                deinterleave(x, WIDTH)
                 for k in range(WIDTH):
                     store(p.data + offsets[k] + j * WIDTH, x[k])
 
@@ -233,15 +195,26 @@ cdef inline void move_block(
                 )
 
 
-cdef void gather(View v, Planes p, Size rows, Size columns, const int64_t* order) noexcept nogil:
-    """Read the top left of v, or the columns that `order` lists, and leave the padding alone."""
+cdef void read_block(View* v, Planes* p, Size rows, Size columns, const int64_t* order) noexcept nogil:
     if v.itemsize == 4:
-        move_block(<float*>v.data, &v, p, rows, columns, order, False)
+        move_block(<float*>v.data, v, p[0], rows, columns, order, False)
     else:
-        move_block(<double*>v.data, &v, p, rows, columns, order, False)
+        move_block(<double*>v.data, v, p[0], rows, columns, order, False)
 
 
-cdef void load_block(
+cdef void write_block(View* v, Planes* p, Size rows, Size columns) noexcept nogil:
+    if SINGLE:
+        move_block(<float*>v.data, v, p[0], rows, columns, NULL, True)
+    else:
+        move_block(<double*>v.data, v, p[0], rows, columns, NULL, True)
+
+
+cdef inline void gather(View v, Planes p, Size rows, Size columns, const int64_t* order) noexcept nogil:
+    """Read the top left of v, or the columns that `order` lists, and leave the padding alone."""
+    read_block(&v, &p, rows, columns, order)
+
+
+cdef inline void load_block(
     View v, Planes p, Size rows, Size columns, const int64_t* order
 ) noexcept nogil:
     """As gather, with each row's last vector padded by zeros."""
@@ -254,9 +227,6 @@ cdef void load_block(
     gather(v, p, rows, columns, order)
 
 
-cdef void store_block(View v, Planes p, Size rows, Size columns) noexcept nogil:
+cdef inline void store_block(View v, Planes p, Size rows, Size columns) noexcept nogil:
     """Write to the top left of v, which has this module's precision."""
-    if SINGLE:
-        move_block(<float*>v.data, &v, p, rows, columns, NULL, True)
-    else:
-        move_block(<double*>v.data, &v, p, rows, columns, NULL, True)
+    write_block(&v, &p, rows, columns)

@@ -1,8 +1,8 @@
-# Walks the leading axes of up to four broadcast arrays together, in the first one's memory order.
+# Walks the leading axes of up to five broadcast arrays together, in the first one's memory order.
 
 cdef enum:
     MAX_AXES = 64
-    MAX_OPERANDS = 4
+    MAX_OPERANDS = 5
 
 
 cdef struct Walk:
@@ -128,7 +128,7 @@ cdef class ElementwiseJob(Job):
     cdef int cover(self, Size planes, double cycles_per_vector) except -1:
         """Run over the whole walk, with `planes` planes of scratch for each tile."""
         cdef Size vectors = ceil_div(self.walk.count, WIDTH)
-        cdef Size width = max(1, min(vectors, 32))
+        cdef Size width = max(1, min(vectors, <Size>CHUNK))
         self.tile_count = width * WIDTH
         # Long tasks keep threads off each other's fresh pages, which are up to 2 MB each.
         self.task_count = self.tile_count * max(1, min(vectors // (8 * width), 1024))

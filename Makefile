@@ -1,0 +1,40 @@
+# Each target sets up what it needs in .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+KERNELS := setup.py $(shell find src -name '*.pyx' -o -name '*.pxi' -o -name '*.hpp')
+
+.PHONY: demo test lint bench docs sanitize
+
+demo: .venv/with-sklearn .venv/built
+	$(BIN)/python examples/demo.py
+
+test: .venv/with-test .venv/built
+	$(BIN)/python -m pytest -q $(ARGS)
+
+lint: .venv/with-lint .venv/with-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint $(filter %.pyx %.pxi,$(KERNELS))
+	$(BIN)/mypy
+
+bench: .venv/with-bench .venv/built
+	$(BIN)/python -m pytest -q bench $(ARGS)
+
+docs: .venv/with-docs
+	$(BIN)/mkdocs build --strict
+
+sanitize: .venv/with-test
+	tools/sanitize.sh
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# Python files are used in place, so only a kernel's edit compiles anything.
+.venv/built: $(KERNELS) | $(BIN)/python
+	$(BIN)/pip install -q -e .
+	touch $@
+
+# With the package installed, asking for an extra by name fetches just its dependencies.
+.venv/with-%: pyproject.toml | .venv/built
+	$(BIN)/pip install -q "hyperkernels[$*]"
+	touch $@

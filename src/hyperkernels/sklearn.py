@@ -1,0 +1,290 @@
+"""scikit-learn estimators that take complex arrays and `HyperArray`s as well as real data."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from hyperkernels._checks import Array, needing_extra
+from hyperkernels.activations.activation import ActivationLike
+from hyperkernels.algebras import gate
+from hyperkernels.algebras.algebra import REAL, Algebra
+from hyperkernels.algebras.gate import Numbers
+from hyperkernels.algebras.hyperarray import HyperArray
+from hyperkernels.networks.network import Network
+from hyperkernels.networks.readouts import Readout
+
+with needing_extra("sklearn"):
+    from scipy.sparse import issparse
+    from sklearn import base
+    from sklearn.metrics import r2_score
+    from sklearn.preprocessing import StandardScaler
+    from sklearn.utils import check_array, check_random_state, column_or_1d
+    from sklearn.utils.multiclass import check_classification_targets, unique_labels
+    from sklearn.utils.validation import check_is_fitted, validate_data
+
+__all__ = ["HypercomplexClassifier", "HypercomplexRegressor", "HypercomplexScaler"]
+
+_FLOATS = [np.float64, np.float32]
+
+
+def _has_components(values: Any, name: str) -> bool:
+    if isinstance(values, HyperArray):
+        return True
+    return not issparse(values) and np.iscomplexobj(gate.unmasked(values, name))
+
+
+def _checked(values: Numbers, **options: Any) -> Numbers:
+    """scikit-learn's checks, made on each real component."""
+    algebra, parts = gate.read(values)
+    for component in np.moveaxis(parts, -1, 0):
+        check_array(component, **options)
+    return gate.wrap(algebra, parts)
+
+
+def _features(estimator: Any, X: Any, reset: bool) -> Numbers:
+    if _has_components(X, "X"):
+        features = _checked(X, input_name="X")
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+    else:
+        features = validate_data(estimator, X, reset=reset, dtype=_FLOATS)
+    if reset:
+        estimator.input_algebra_ = gate.read(features)[0]
+    return features
+
+
+class _Perceptron(base.BaseEstimator):  # type: ignore[misc]
+    network_: Network
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Any = (100,),
+        activation: ActivationLike = None,
+        *,
+        algebra: str | Algebra | None = None,
+        readout: Readout = "real",
+        normalize: bool | None = None,
+        solver: str = "adam",
+        alpha: float = 1e-4,
+        batch_size: int | str = "auto",
+        learning_rate: str = "cosine",
+        learning_rate_init: float = 0.01,
+        max_iter: int = 100,
+        shuffle: bool = True,
+        random_state: Any = None,
+        verbose: bool = False,
+        warm_start: bool = False,
+        momentum: float = 0.9,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        n_iter_no_change: int = 10,
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.activation = activation
+        self.algebra = algebra
+        self.readout = readout
+        self.normalize = normalize
+        self.solver = solver
+        self.alpha = alpha
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.learning_rate_init = learning_rate_init
+        self.max_iter = max_iter
+        self.shuffle = shuffle
+        self.random_state = random_state
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.momentum = momentum
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.beta_1 = beta_1
+        self.beta_2 = beta_2
+        self.n_iter_no_change = n_iter_no_change
+
+    def _start(self, x: Numbers, y: Any, classes: Any) -> Network:
+        raise NotImplementedError
+
+    def _targets(self, y: Any) -> Any:
+        raise NotImplementedError
+
+    def _new_network(self, given: Algebra, x: Numbers, outputs: int, **options: Any) -> Network:
+        return Network.mlp(
+            self.algebra or ("complex" if given is REAL else given),
+            [x.shape[1], *np.atleast_1d(self.hidden_layer_sizes), outputs],
+            self.activation,
+            normalize=self.normalize,
+            dtype=x.dtype,
+            seed=self._seed,
+            **options,
+        )
+
+    def _train(self, X: Any, y: Any, weights: Any, partial: bool, classes: Any = None) -> Self:
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        goes_on = (partial or self.warm_start) and hasattr(self, "network_")
+        x, y = _features(self, X, reset=not goes_on), self._targets(y)
+        if not goes_on:
+            self._seed = check_random_state(self.random_state).randint(2**31)
+            self.network_ = self._start(x, y, classes)
+            self.loss_curve_: list[float] = []
+        history = self.network_.fit(
+            x,
+            y,
+            loss="cross_entropy" if base.is_classifier(self) else "squared",
+            optimizer=self.solver,
+            learning_rate=self.learning_rate_init,
+            schedule="constant" if partial else self.learning_rate,
+            epochs=1 if partial else self.max_iter,
+            batch_size=200 if self.batch_size == "auto" else self.batch_size,  # type: ignore[arg-type]
+            momentum=self.beta_1 if self.solver == "adam" else self.momentum,
+            second_momentum=self.beta_2,
+            weight_decay=self.alpha,
+            sample_weight=np.full(len(x), weights) if np.isscalar(weights) else weights,
+            validation=self.validation_fraction if self.early_stopping and not partial else None,
+            patience=self.n_iter_no_change,
+            shuffle=self.shuffle,
+            resume=partial,
+            seed=self._seed,
+            progress=bool(self.verbose),
+        )
+        self.loss_curve_ += history.loss.tolist()
+        self.n_iter_, self.loss_ = len(history.loss), history.loss[-1:].sum()
+        return self
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train for `max_iter` epochs."""
+        return self._train(X, y, sample_weight, partial=False)
+
+    def _inputs(self, X: Any) -> Numbers:
+        check_is_fitted(self, "network_")
+        return _features(self, X, reset=False)
+
+
+class HypercomplexClassifier(base.ClassifierMixin, _Perceptron):  # type: ignore[misc]
+    """`MLPClassifier` in any algebra. The fitted `hk.Network` is `network_`.
+
+    Parameters are `MLPClassifier`'s, with these differences. `algebra` is by default the data's,
+    or complex for real data. `activation`, `readout` and `normalize` are as for `hk.Network.mlp`.
+    `alpha` is a decoupled weight decay, and `learning_rate` is "cosine" or "constant".
+    """
+
+    def _targets(self, y: Any) -> Array:
+        labels = column_or_1d(gate.unmasked(y, "y"), warn=True)
+        if labels.dtype.kind == "f":
+            check_array(labels, ensure_2d=False, input_name="y")
+        check_classification_targets(labels)
+        return np.asarray(labels)
+
+    def _start(self, x: Numbers, y: Any, classes: Any) -> Network:
+        self.classes_ = unique_labels(y if classes is None else classes)
+        if len(self.classes_) < 2:
+            raise ValueError(f"a classifier needs at least two classes, got one class: {self.classes_}")
+        codes = getattr(self.readout, "codes", None)
+        outputs = len(self.classes_) if self.readout in ("real", "modulus") else 1
+        outputs = outputs if codes is None or codes.ndim == 1 else codes.shape[1]
+        options = {"readout": self.readout, "classes": self.classes_}
+        return self._new_network(self.input_algebra_, x, outputs, **options)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """One more epoch. The first call needs all the `classes`."""
+        if classes is None and not hasattr(self, "network_"):
+            raise ValueError("classes must be passed on the first call to partial_fit")
+        known = getattr(self, "classes_", classes)
+        if classes is not None and not np.array_equal(unique_labels(classes), unique_labels(known)):
+            raise ValueError(f"classes must stay {known}, got {classes}")
+        return self._train(X, y, sample_weight, True, classes)
+
+    def predict(self, X: Any) -> Array:
+        x = self._inputs(X)
+        return self.network_.classify(x)
+
+    def predict_proba(self, X: Any) -> Array:
+        x = self._inputs(X)
+        return self.network_.predict_proba(x)[:, np.argsort(self.network_.classes)]
+
+
+class HypercomplexRegressor(base.RegressorMixin, _Perceptron):  # type: ignore[misc]
+    """`MLPRegressor` in any algebra, with the parameters of `HypercomplexClassifier`.
+
+    Targets may be real, complex or a `HyperArray`, and predictions are of the same kind.
+    """
+
+    def _targets(self, y: Any) -> Numbers:
+        if _has_components(y, "y"):
+            return _checked(y, ensure_2d=False, input_name="y")
+        return check_array(y, ensure_2d=False, dtype=_FLOATS, input_name="y")
+
+    def _start(self, x: Numbers, y: Any, classes: Any) -> Network:
+        self.target_algebra_, self.n_outputs_ = gate.read(y)[0], y.size // len(y)
+        given = gate.common_algebra(self.input_algebra_, self.target_algebra_)
+        return self._new_network(given, x, self.n_outputs_)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """One more epoch."""
+        return self._train(X, y, sample_weight, partial=True)
+
+    def predict(self, X: Any) -> Numbers:
+        x = self._inputs(X)
+        outputs = self.network_(x)
+        outputs = outputs.real if self.target_algebra_ is REAL else outputs
+        return outputs[:, 0] if self.n_outputs_ == 1 else outputs
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², with squared Euclidean distances, averaged over the outputs."""
+        algebra, both = gate.read_together(self._targets(y), self.predict(X))
+        wanted, found = (gate.embedded(p, algebra).reshape(len(p), -1, algebra.dim) for p in both)
+        options = {"sample_weight": sample_weight, "multioutput": "variance_weighted"}
+        pairs = zip(wanted.swapaxes(0, 1), found.swapaxes(0, 1), strict=True)
+        return float(np.mean([r2_score(a, b, **options) for a, b in pairs]))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+class HypercomplexScaler(base.OneToOneFeatureMixin, base.TransformerMixin, base.BaseEstimator):  # type: ignore[misc]
+    """Centres each feature and divides it by its RMS length, unless that is 0.
+
+    Attributes:
+        mean_: Each feature's mean, in the data's algebra.
+        scale_: Each feature's real divisor.
+    """
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        vars(self).pop("_moments", None)
+        return self.partial_fit(X, y, sample_weight)
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        is_new = not hasattr(self, "_moments")
+        parts = self._parts(_features(self, X, reset=is_new))
+        moments: Any = StandardScaler() if is_new else self._moments
+        self._moments: Any = moments.partial_fit(parts.reshape(len(parts), -1), None, sample_weight)
+        # StandardScaler gives a scale of 1 to a component that is constant but for rounding.
+        varies = np.isclose(moments.scale_**2, moments.var_, atol=0)
+        lengths = np.sqrt((moments.var_ * varies).reshape(parts.shape[1:]).sum(axis=1))
+        self.mean_ = gate.wrap(self.input_algebra_, moments.mean_.reshape(parts.shape[1:]).copy())
+        self.scale_ = np.where(lengths > 0, lengths, 1)
+        return self
+
+    def _parts(self, x: Numbers) -> Array:
+        return gate.embedded(gate.read_as(x, self.input_algebra_, "X"), self.input_algebra_)
+
+    def _map(self, X: Any, function: Any) -> Numbers:
+        check_is_fitted(self, "scale_")
+        parts = self._parts(X)
+        result = function(parts, gate.parts(self.mean_), self.scale_[:, None])
+        return gate.wrap(self.input_algebra_, result.astype(parts.dtype, copy=False))
+
+    def transform(self, X: Any) -> Numbers:
+        check_is_fitted(self, "scale_")
+        return self._map(_features(self, X, reset=False), lambda x, mean, scale: (x - mean) / scale)
+
+    def inverse_transform(self, X: Any) -> Numbers:
+        return self._map(X, lambda x, mean, scale: x * scale + mean)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,131 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from support import assert_close, numbers, run_python
+from torch import nn
+
+import hyperkernels as hk
+import hyperkernels.torch as hkt
+from hyperkernels import _torch_ops
+
+ALGEBRAS = ["real", "complex", "hyperbolic", "dual", "octonion", hk.Algebra(np.arange(8).reshape(2, 2, 2))]
+
+
+def tensor(z):
+    return torch.tensor(z.parts if isinstance(z, hk.HyperArray) else z, requires_grad=True)
+
+
+@pytest.mark.parametrize("algebra", ALGEBRAS, ids=str)
+def test_values_and_gradcheck(rng, algebra):
+    x, w, b = (numbers(rng, algebra, shape) for shape in [(2, 3, 4), (5, 4), (5,)])
+    shifts = tensor(-rng.random(5))
+
+    def layer(x, w, b, shifts):
+        return hkt.activation(hkt.linear(x, w, b, algebra), "modrelu", algebra, b=shifts)
+
+    dense = hk.Dense(w, b, "modrelu")
+    dense.activation_bias = shifts.detach()
+    inputs = (*map(tensor, (x, w, b)), shifts)
+    assert_close(layer(*inputs).detach().numpy(), tensor(dense(x)).detach().numpy())
+    assert torch.autograd.gradcheck(layer, inputs, fast_mode=True)
+    for name in hk.activations(algebra):
+        assert torch.autograd.gradcheck(hkt.Activation(name, algebra), tensor(x[0] * 0.5), fast_mode=True)
+
+
+def test_opcheck():
+    z, w, b = (torch.randn(shape, requires_grad=True) for shape in [(3, 4, 2), (5, 4, 2), (4,)])
+    for operator, arguments in [
+        (_torch_ops.activation, (z.transpose(0, 1), None, json.dumps({"name": "tanh"}), "complex")),
+        (_torch_ops.activation, (z, b, json.dumps({"name": "modrelu"}), "dual")),
+        (_torch_ops.linear, (z, w, None, "hyperbolic")),
+    ]:
+        assert set(torch.library.opcheck(operator, arguments).values()) == {"SUCCESS"}
+
+
+def test_strided_and_lazily_conjugated_tensors():
+    z, f = torch.randn(6, 6, dtype=torch.cfloat), hkt.Activation("cos_selu")
+    for view in (z.T, z[::2], z.conj(), z.mH, z[:0], z[0, 0], z.conj().imag):
+        clean = view.resolve_conj().resolve_neg().contiguous()
+        assert torch.equal(f(view), f(clean))
+    assert torch.allclose(hkt.linear(z.conj(), z.mH), z.conj() @ z.conj(), atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_compiled_after_a_complex_convolution():
+    shift = nn.Parameter(torch.full((3, 1, 1), -0.1))
+    layers = [nn.Conv2d(2, 3, 3, dtype=torch.cfloat), hkt.Activation("modrelu", b=shift), hkt.Linear(4, 2)]
+    model, x = nn.Sequential(*layers), torch.randn(2, 2, 6, 6, dtype=torch.cfloat)
+
+    def loss(x):
+        return hkt.activation(model(x), "exp_lrelu", alpha=0.2).abs().sum()
+
+    results = [torch.autograd.grad(f(x), model.parameters()) for f in (loss, torch.compile(loss, fullgraph=True))]
+    torch.testing.assert_close(*results)
+
+
+def test_clear_errors():
+    with pytest.raises(ValueError, match="CPU, got a tensor on meta"):
+        hkt.activation(torch.ones(2, device="meta"), "tanh")
+    with pytest.raises(ValueError, match="4 components"):
+        hkt.activation(torch.ones(2, 3), "tanh", "quaternion")
+    x = torch.ones(2, requires_grad=True)
+    (slope,) = torch.autograd.grad(hkt.activation(x, "tanh", "real").sum(), x, create_graph=True)
+    with pytest.raises(NotImplementedError, match="second derivative"):
+        slope.sum().backward()
+
+
+@pytest.mark.parametrize(
+    "algebra, modules",
+    [
+        ("real", lambda: [nn.Linear(2, 5), nn.GELU(), nn.Dropout(), nn.Sequential(nn.Linear(5, 4), nn.ELU(), nn.Tanh())]),
+        ("complex", lambda: [nn.Linear(1, 5, dtype=torch.cfloat), nn.Sigmoid(), hkt.Linear(5, 4, bias=False),
+                             hkt.Activation("modrelu", b=nn.Parameter(-torch.rand(4) / 9))]),
+        ("hyperbolic", lambda: [hkt.Linear(1, 5, "hyperbolic"), nn.LeakyReLU(0.3), hkt.Linear(5, 4, "hyperbolic"),
+                                hkt.Activation("tanh", "hyperbolic")]),
+    ],
+)  # fmt: skip
+def test_from_torch_and_sweeps(rng, algebra, modules):
+    torch.manual_seed(0)
+    model = nn.Sequential(*modules()).eval()
+    net = hk.Network.from_torch(model)
+    x = numbers(rng, algebra, (9, net.layers[0].inputs), np.float32)
+    assert_close(net(x), model(tensor(x)).detach().numpy(), np.float32)
+    proved = hk.sweep(model, (-1, 1, -1, 1), 512)
+    model.append(nn.Threshold(-9, 0) if algebra != "complex" else nn.Flatten())
+    with pytest.raises(TypeError, match="Threshold|Flatten"):
+        hk.Network.from_torch(model)
+    assert proved.proved > 0.8 and hk.sweep(model.train(), proved.plane, 512).agreement(proved) > 0.999
+    assert model.training
+
+
+def test_two_ddp_processes_end_with_the_weights_of_one(tmp_path):
+    script = tmp_path / "ddp.py"
+    script.write_text(f"""
+import torch, torch.distributed as dist, hyperkernels.torch as hkt
+
+def train(rank=None):
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(hkt.Linear(3, 8), hkt.Activation("cos_selu"), hkt.Linear(8, 1))
+    x, wrapped = torch.randn(16, 3, dtype=torch.cfloat), model
+    if rank is not None:
+        dist.init_process_group("gloo", "file://{tmp_path}/store", rank=rank, world_size=2)
+        x, wrapped = x[rank::2], torch.nn.parallel.DistributedDataParallel(model)
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    for _ in range(5):
+        optimizer.zero_grad()
+        wrapped(x).abs().square().mean().backward()
+        optimizer.step()
+    torch.save(model.state_dict(), f"{tmp_path}/{{rank}}.pt")
+    if rank is not None:
+        dist.barrier()
+        dist.destroy_process_group()
+
+if __name__ == "__main__":
+    train()
+    torch.multiprocessing.spawn(train, nprocs=2)
+""")
+    run_python(f"import runpy; runpy.run_path({str(script)!r}, run_name='__main__')", GLOO_SOCKET_IFNAME="lo")
+    for rank in (0, 1):
+        torch.testing.assert_close(torch.load(tmp_path / f"{rank}.pt"), torch.load(tmp_path / "None.pt"))

@@ -14,7 +14,7 @@ test: .venv/with-test .venv/built
 lint: .venv/with-lint .venv/with-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint $(filter %.pyx %.pxi,$(KERNELS))
+	PATH=$(BIN):$$PATH cython-lint $(filter %.pyx %.pxi,$(KERNELS))
 	$(BIN)/mypy
 
 bench: .venv/with-bench .venv/built

@@ -23,7 +23,9 @@ def test_value(compare, title, power, dtype):
     algebra, name = HEADLINE[title]
     parts, f = normal(2**power, 2, dtype=dtype), hk.activation(name)
     z, group = hk.array(parts, algebra), "erf gate" if name == "erf_lrelu" else "activations"
-    compare(f"{group}, {dtype}", f"{title}, 2^{power}", lambda: f(z), peers.activation(title, parts))
+    compare(
+        f"{group}, {dtype}", f"{title}, 2^{power}", lambda: f(z), peers.activation(title, parts)
+    )
 
 
 @pytest.mark.parametrize("title", HEADLINE)

@@ -9,9 +9,18 @@ from timing import race
 import hyperkernels as hk
 
 SHAPES = [
-    (64, 64, 64), (128, 128, 128), (256, 256, 256), (512, 512, 512), (1024, 1024, 1024),
-    (8192, 64, 64), (20000, 16, 16), (64, 4096, 64), (1024, 1024, 1), (1, 1024, 1024), (333, 257, 129),
-]  # fmt: skip
+    (64, 64, 64),
+    (128, 128, 128),
+    (256, 256, 256),
+    (512, 512, 512),
+    (1024, 1024, 1024),
+    (8192, 64, 64),
+    (20000, 16, 16),
+    (64, 4096, 64),
+    (1024, 1024, 1),
+    (1, 1024, 1024),
+    (333, 257, 129),
+]
 precisions = pytest.mark.parametrize("dtype", ["float32", "float64"])
 
 
@@ -45,11 +54,21 @@ def test_share_of_blas(note, dtype):
 @precisions
 def test_small(compare, shape, dtype):
     z = peers.as_complex(normal(*shape, 2, dtype=dtype))
-    compare("small complex products", f"{shape}, {dtype}", lambda: hk.matmul(z, z), {"numpy": lambda: z @ z})
+    compare(
+        "small complex products",
+        f"{shape}, {dtype}",
+        lambda: hk.matmul(z, z),
+        {"numpy": lambda: z @ z},
+    )
 
 
 @pytest.mark.parametrize("count", [2**12, 2**14, 2**16])
 def test_elementwise(compare, count):
     a, b = normal(2, count, 4, dtype=np.float64)
-    p, q, x, y = *map(quaternion.as_quat_array, (a, b)), *(hk.array(c, "quaternion") for c in (a, b))
-    compare("quaternion a * b", f"{count} numbers", lambda: x * y, {"numpy-quaternion": lambda: p * q})
+    p, q, x, y = (
+        *map(quaternion.as_quat_array, (a, b)),
+        *(hk.array(c, "quaternion") for c in (a, b)),
+    )
+    compare(
+        "quaternion a * b", f"{count} numbers", lambda: x * y, {"numpy-quaternion": lambda: p * q}
+    )

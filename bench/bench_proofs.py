@@ -34,7 +34,9 @@ def against_dense(compare, group, case, net, n, plane=SQUARE, rounds=3):
 def test_against_dense(compare, model, n):
     if n < 16384 or model is TRAINED[0]:
         rounds = 3 if n < 4096 else 1
-        against_dense(compare, f"proved sweep, {n}²", title(model), trained(*model), n, rounds=rounds)
+        against_dense(
+            compare, f"proved sweep, {n}²", title(model), trained(*model), n, rounds=rounds
+        )
 
 
 @models
@@ -42,7 +44,13 @@ def test_against_peers(compare, model):
     net = trained(*model)
     theirs = peers.sweep(model[0], layers_of(net), 4096)
     del theirs["plain torch"]  # never the fastest in the dense races, and minutes at this size
-    compare("proved sweep and peers, 4096²", title(model), lambda: hk.sweep(net, SQUARE, 4096), theirs, 1)
+    compare(
+        "proved sweep and peers, 4096²",
+        title(model),
+        lambda: hk.sweep(net, SQUARE, 4096),
+        theirs,
+        1,
+    )
 
 
 def test_digits(compare):
@@ -55,7 +63,9 @@ def test_digits(compare):
     against_dense(compare, "proved sweep, digits demo", "real 64-64-32-10, 2048²", net, 2048, plane)
 
 
-@pytest.mark.parametrize("case", ["16²", "64²", "128²", "neuron 64²", "neuron 1024²", "chaos 1024²"])
+@pytest.mark.parametrize(
+    "case", ["16²", "64²", "128²", "neuron 64²", "neuron 1024²", "chaos 1024²"]
+)
 def test_where_proofs_do_not_pay(compare, case):
     net = trained(*TRAINED[0])
     if case.startswith("neuron"):
@@ -74,7 +84,9 @@ def test_many_neurons(compare):
 
     def quadrants(w, b, x, y):
         (v, u), (c, d) = w.T[..., None, None], b.T[..., None, None]
-        return (v * x + u * y + c >= 0).astype(jnp.uint8) + 2 * (u * x + v * y + d >= 0).astype(jnp.uint8)
+        return (v * x + u * y + c >= 0).astype(jnp.uint8) + 2 * (u * x + v * y + d >= 0).astype(
+            jnp.uint8
+        )
 
     def ours():
         w, b = hk.array(weights, "hyperbolic"), hk.array(biases, "hyperbolic")

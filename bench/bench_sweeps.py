@@ -39,7 +39,9 @@ def test_threads(compare):
         with threadpool_limits(threads, "openmp"):
             hk.sweep(net, SQUARE, 2048, method="dense")
 
-    compare("two threads", "complex 1-32-32-4, 2048²", lambda: on(2), {"one thread": lambda: on(1)}, 5)
+    compare(
+        "two threads", "complex 1-32-32-4, 2048²", lambda: on(2), {"one thread": lambda: on(1)}, 5
+    )
 
 
 def test_many_inputs(compare):
@@ -67,7 +69,9 @@ print(peak() - before - labels.nbytes)
 
 def test_import(note):
     def seconds(module):
-        code = f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
+        code = (
+            f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
+        )
         time.sleep(0.1)
         return float(subprocess.check_output([sys.executable, "-c", code]))
 

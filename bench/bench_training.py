@@ -8,7 +8,11 @@ from models import name, network, normal
 
 import hyperkernels as hk
 
-RECIPES = [((5, 32, 32, 16), 32, 16384), ((64, 128, 128, 10), 128, 16384), ((256, 512, 512, 10), 256, 8192)]
+RECIPES = [
+    ((5, 32, 32, 16), 32, 16384),
+    ((64, 128, 128, 10), 128, 16384),
+    ((256, 512, 512, 10), 256, 8192),
+]
 algebras = pytest.mark.parametrize("algebra", ["complex", "hyperbolic"])
 
 

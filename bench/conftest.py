@@ -48,4 +48,6 @@ def pytest_terminal_summary(terminalreporter):
             ratios.append(theirs / ours)
             write(f"  {case:46} {shown(ours)}   {peer:22} {shown(theirs)} {ratios[-1]:6.2f}")
         if len(ratios) > 1:
-            write(f"  geometric mean {statistics.geometric_mean(ratios):.2f}, least {min(ratios):.2f}")
+            write(
+                f"  geometric mean {statistics.geometric_mean(ratios):.2f}, least {min(ratios):.2f}"
+            )

@@ -18,7 +18,9 @@ TAPS, UNITS, BATCH, STEPS, RATE = 20, 32, 256, 30_000, 0.01
 
 def read(path):
     lines = path.read_text(encoding="utf-8-sig").splitlines()
-    return hk.array(np.loadtxt(lines, np.float32, delimiter=",", skiprows=1, quotechar='"'), "complex")
+    return hk.array(
+        np.loadtxt(lines, np.float32, delimiter=",", skiprows=1, quotechar='"'), "complex"
+    )
 
 
 def train_here(net, x, y, epochs):

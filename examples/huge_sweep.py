@@ -37,7 +37,9 @@ def main(side, path):
     step = slice(None, None, side // 512)
     stored = dask.array.from_zarr(path)[step, step].compute()
     local = hk.sweep(net, (-3, 3, -3, 3), side, window=(step, step))
-    print(f"{path} agrees with a local sweep at {np.mean(stored == local.labels):.0%} of 512² pixels")
+    print(
+        f"{path} agrees with a local sweep at {np.mean(stored == local.labels):.0%} of 512² pixels"
+    )
     local.plot().set_title(f"{side}² pixels, thinned")
     plt.savefig("huge_sweep.png", dpi=100)
 

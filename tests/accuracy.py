@@ -58,7 +58,7 @@ def lifted(on_complex, algebra):
 
 
 def hard_inputs(dim, dtype, count, seed=0):
-    """Ordinary numbers, all magnitudes, axes, zeros, breakpoints, poles, cuts and overflow edges."""
+    """Ordinary numbers, all magnitudes, axes, zeros, breakpoints, poles, cuts and overflows."""
     rng, info = np.random.default_rng(seed), np.finfo(dtype)
     shape, top = (count, dim), math.log10(info.max) - 0.1
     bottom = math.log10(info.smallest_subnormal)
@@ -85,8 +85,10 @@ def hard_inputs(dim, dtype, count, seed=0):
 
 def _digits(z):
     sizes = [abs(math.log10(abs(c))) for c in z if c] or [0]
-    decay = max([0, *(abs(float(c)) for c in z if abs(c) < 800)])  # digits that hide a saturated slope
-    return 60 + 4 * math.ceil(max(sizes)) + 2 * math.ceil(decay)
+    decay = max(
+        [0, *(abs(float(c)) for c in z if abs(c) < 800)]
+    )  # digits that hide a saturated slope
+    return 60 + 6 * math.ceil(max(sizes)) + 2 * math.ceil(decay)
 
 
 def _jacobian(f, z, size):
@@ -119,7 +121,9 @@ def expectations(f, point, extra=0):
 def _units(found, wanted, scale, dtype):
     info = np.finfo(dtype)
     if not np.isfinite(found).all():
-        allowed = mp.norm(list(wanted)) + 16 * float(info.eps) * scale >= mp.mpf(float(info.max)) / 16
+        allowed = (
+            mp.norm(list(wanted)) + 16 * float(info.eps) * scale >= mp.mpf(float(info.max)) / 16
+        )
         return 0.0 if allowed else math.inf
     error = mp.norm([mp.mpf(a) - b for a, b in zip(found.ravel().tolist(), wanted, strict=True)])
     error = max(0, error - 16 * float(info.tiny))
@@ -149,8 +153,12 @@ def worst_errors(f, points, expected, algebra):
         of_values.append((_units(value, wanted, scale, dtype), point))
         if not _is_singular(f.name, point):
             # Components may sit on kinks independently, so each entry may take either side.
-            mixed = [min(pair, key=lambda e: abs(e - j) if np.isfinite(j) else -abs(e))
-                     for j, *pair in zip(jacobian.ravel().tolist(), sides[0][0], sides[1][0], strict=True)]  # fmt: skip
+            mixed = [
+                min(pair, key=lambda e: abs(e - j) if np.isfinite(j) else -abs(e))
+                for j, *pair in zip(
+                    jacobian.ravel().tolist(), sides[0][0], sides[1][0], strict=True
+                )
+            ]
             of_slopes.append((_units(jacobian, mixed, max(s for _, s in sides), dtype), point))
     return max(of_values, key=lambda e: e[0]), max(of_slopes, key=lambda e: e[0])
 

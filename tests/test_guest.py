@@ -33,7 +33,9 @@ def test_eight_threads_and_joblib_workers_share_one_network():
 
 
 def test_kernels_release_the_gil():
-    thread = threading.Thread(target=hk.sweep, args=(NET, (0, 1, 0, 1), 1500), kwargs={"method": "dense"})
+    thread = threading.Thread(
+        target=hk.sweep, args=(NET, (0, 1, 0, 1), 1500), kwargs={"method": "dense"}
+    )
     thread.start()
     turns = 0
     while thread.is_alive():
@@ -103,7 +105,8 @@ def test_thread_limits_and_forced_paths():
 
 
 def test_importing_loads_nothing_heavy():
-    code = "import sys, hyperkernels; print(*{'matplotlib', 'scipy', 'joblib', 'tqdm', 'torch'} & set(sys.modules))"
+    heavy = {"matplotlib", "scipy", "joblib", "tqdm", "torch"}
+    code = f"import sys, hyperkernels; print(*{heavy} & set(sys.modules))"
     assert run_python(code) == ""
 
 
@@ -111,7 +114,8 @@ def test_importing_loads_nothing_heavy():
 def test_a_hundred_thousand_calls_leak_nothing():
     code = """
         import resource, numpy as np, hyperkernels as hk
-        z, f, net = np.ones((9, 1), complex), hk.activation("tanh"), hk.Network.mlp("complex", [1, 3, 2])
+        z, f = np.ones((9, 1), complex), hk.activation("tanh")
+        net = hk.Network.mlp("complex", [1, 3, 2])
         def peak_after(rounds):
             for k in range(rounds):
                 f(z), f.backward(z, z), hk.matmul(z, z.T), hk.multiply(z, z), net(z)
@@ -147,11 +151,26 @@ def test_under_a_cap_on_memory_large_requests_are_memory_errors():
 
 
 def test_imports_point_one_way():
-    order = ["_kernels", "algebras", "activations", "networks", "boundaries", "sklearn", "torch", "dask"]
+    order = [
+        "_kernels",
+        "algebras",
+        "activations",
+        "networks",
+        "boundaries",
+        "sklearn",
+        "torch",
+        "dask",
+    ]
     for rank, package in enumerate(order[:5]):
         for path in (Path(hk.__file__).parent / package).glob("*.py"):
-            imports = [n.module for n in ast.walk(ast.parse(path.read_text())) if isinstance(n, ast.ImportFrom)]
-            assert not {name.split(".")[1] for name in imports if "." in name} & set(order[rank + 1 :])
+            imports = [
+                n.module
+                for n in ast.walk(ast.parse(path.read_text()))
+                if isinstance(n, ast.ImportFrom)
+            ]
+            assert not {name.split(".")[1] for name in imports if "." in name} & set(
+                order[rank + 1 :]
+            )
 
 
 @pytest.mark.parametrize("host", ["sklearn", "torch", "dask"])

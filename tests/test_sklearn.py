@@ -42,7 +42,7 @@ def test_the_scaler(rng):
 def test_complex_targets_and_data_frames(rng):
     x = pd.DataFrame(numbers(rng, "complex", (200, 2)), columns=["a", "b"])
     y = x["a"] * 1j - x["b"].to_numpy().conj()
-    model = HypercomplexRegressor(random_state=0).fit(x, y)
+    model = HypercomplexRegressor(max_iter=400, random_state=0).fit(x, y)
     wanted = 1 - np.mean(abs(model.predict(x) - y) ** 2) / np.var(y.to_numpy())
     assert model.score(x, y) == pytest.approx(wanted) and wanted > 0.99
     with pytest.raises(ValueError, match="feature names"):

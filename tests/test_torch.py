@@ -10,7 +10,14 @@ import hyperkernels as hk
 import hyperkernels.torch as hkt
 from hyperkernels import _torch_ops
 
-ALGEBRAS = ["real", "complex", "hyperbolic", "dual", "octonion", hk.Algebra(np.arange(8).reshape(2, 2, 2))]
+ALGEBRAS = [
+    "real",
+    "complex",
+    "hyperbolic",
+    "dual",
+    "octonion",
+    hk.Algebra(np.arange(8).reshape(2, 2, 2)),
+]
 
 
 def tensor(z):
@@ -31,7 +38,9 @@ def test_values_and_gradcheck(rng, algebra):
     assert_close(layer(*inputs).detach().numpy(), tensor(dense(x)).detach().numpy())
     assert torch.autograd.gradcheck(layer, inputs, fast_mode=True)
     for name in hk.activations(algebra):
-        assert torch.autograd.gradcheck(hkt.Activation(name, algebra), tensor(x[0] * 0.5), fast_mode=True)
+        assert torch.autograd.gradcheck(
+            hkt.Activation(name, algebra), tensor(x[0] * 0.5), fast_mode=True
+        )
 
 
 def test_opcheck():
@@ -55,13 +64,20 @@ def test_strided_and_lazily_conjugated_tensors():
 @pytest.mark.filterwarnings("ignore")
 def test_compiled_after_a_complex_convolution():
     shift = nn.Parameter(torch.full((3, 1, 1), -0.1))
-    layers = [nn.Conv2d(2, 3, 3, dtype=torch.cfloat), hkt.Activation("modrelu", b=shift), hkt.Linear(4, 2)]
+    layers = [
+        nn.Conv2d(2, 3, 3, dtype=torch.cfloat),
+        hkt.Activation("modrelu", b=shift),
+        hkt.Linear(4, 2),
+    ]
     model, x = nn.Sequential(*layers), torch.randn(2, 2, 6, 6, dtype=torch.cfloat)
 
     def loss(x):
         return hkt.activation(model(x), "exp_lrelu", alpha=0.2).abs().sum()
 
-    results = [torch.autograd.grad(f(x), model.parameters()) for f in (loss, torch.compile(loss, fullgraph=True))]
+    results = [
+        torch.autograd.grad(f(x), model.parameters())
+        for f in (loss, torch.compile(loss, fullgraph=True))
+    ]
     torch.testing.assert_close(*results)
 
 
@@ -79,13 +95,35 @@ def test_clear_errors():
 @pytest.mark.parametrize(
     "algebra, modules",
     [
-        ("real", lambda: [nn.Linear(2, 5), nn.GELU(), nn.Dropout(), nn.Sequential(nn.Linear(5, 4), nn.ELU(), nn.Tanh())]),
-        ("complex", lambda: [nn.Linear(1, 5, dtype=torch.cfloat), nn.Sigmoid(), hkt.Linear(5, 4, bias=False),
-                             hkt.Activation("modrelu", b=nn.Parameter(-torch.rand(4) / 9))]),
-        ("hyperbolic", lambda: [hkt.Linear(1, 5, "hyperbolic"), nn.LeakyReLU(0.3), hkt.Linear(5, 4, "hyperbolic"),
-                                hkt.Activation("tanh", "hyperbolic")]),
+        (
+            "real",
+            lambda: [
+                nn.Linear(2, 5),
+                nn.GELU(),
+                nn.Dropout(),
+                nn.Sequential(nn.Linear(5, 4), nn.ELU(), nn.Tanh()),
+            ],
+        ),
+        (
+            "complex",
+            lambda: [
+                nn.Linear(1, 5, dtype=torch.cfloat),
+                nn.Sigmoid(),
+                hkt.Linear(5, 4, bias=False),
+                hkt.Activation("modrelu", b=nn.Parameter(-torch.rand(4) / 9)),
+            ],
+        ),
+        (
+            "hyperbolic",
+            lambda: [
+                hkt.Linear(1, 5, "hyperbolic"),
+                nn.LeakyReLU(0.3),
+                hkt.Linear(5, 4, "hyperbolic"),
+                hkt.Activation("tanh", "hyperbolic"),
+            ],
+        ),
     ],
-)  # fmt: skip
+)
 def test_from_torch_and_sweeps(rng, algebra, modules):
     torch.manual_seed(0)
     model = nn.Sequential(*modules()).eval()
@@ -96,7 +134,9 @@ def test_from_torch_and_sweeps(rng, algebra, modules):
     model.append(nn.Threshold(-9, 0) if algebra != "complex" else nn.Flatten())
     with pytest.raises(TypeError, match="Threshold|Flatten"):
         hk.Network.from_torch(model)
-    assert proved.proved > 0.8 and hk.sweep(model.train(), proved.plane, 512).agreement(proved) > 0.999
+    assert (
+        proved.proved > 0.8 and hk.sweep(model.train(), proved.plane, 512).agreement(proved) > 0.999
+    )
     assert model.training
 
 
@@ -126,6 +166,11 @@ if __name__ == "__main__":
     train()
     torch.multiprocessing.spawn(train, nprocs=2)
 """)
-    run_python(f"import runpy; runpy.run_path({str(script)!r}, run_name='__main__')", GLOO_SOCKET_IFNAME="lo")
+    run_python(
+        f"import runpy; runpy.run_path({str(script)!r}, run_name='__main__')",
+        GLOO_SOCKET_IFNAME="lo",
+    )
     for rank in (0, 1):
-        torch.testing.assert_close(torch.load(tmp_path / f"{rank}.pt"), torch.load(tmp_path / "None.pt"))
+        torch.testing.assert_close(
+            torch.load(tmp_path / f"{rank}.pt"), torch.load(tmp_path / "None.pt")
+        )

@@ -28,6 +28,12 @@ from hyperkernels.algebras.hyperbolic import (
 )
 from hyperkernels.algebras.numpy_api import concatenate, stack
 from hyperkernels.algebras.products import matmul, multiply, multiply_add
+from hyperkernels.boundaries.curves import Curve
+from hyperkernels.boundaries.fields import Field, field
+from hyperkernels.boundaries.geometry import boundary_angle, boundary_normals
+from hyperkernels.boundaries.planes import Plane
+from hyperkernels.boundaries.regions import Regions
+from hyperkernels.boundaries.sweeps import ManyRegions, sweep, sweep_many
 from hyperkernels.networks.dense import Dense
 from hyperkernels.networks.files import ModelFileError, load
 from hyperkernels.networks.history import History
@@ -37,12 +43,6 @@ from hyperkernels.networks.neuron import Neuron
 from hyperkernels.networks.readouts import Nearest, Quadrant
 from hyperkernels.networks.signals import delay_line
 from hyperkernels.networks.training import DivergenceError
-from hyperkernels.boundaries.curves import Curve
-from hyperkernels.boundaries.fields import Field, field
-from hyperkernels.boundaries.geometry import boundary_angle, boundary_normals
-from hyperkernels.boundaries.planes import Plane
-from hyperkernels.boundaries.regions import Regions
-from hyperkernels.boundaries.sweeps import ManyRegions, sweep, sweep_many
 
 __all__ = [
     "Activation",

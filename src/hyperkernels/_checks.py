@@ -43,9 +43,8 @@ def one_of(kind: str, name: object, known: Iterable[str]) -> str:
 
 
 def whole_number(name: str, value: Any, least: int, most: int = 2**62) -> int:
-    if type(value) is not int and not (
-        isinstance(value, numbers.Real) and math.isfinite(value) and value == math.floor(value)
-    ):
+    is_real = isinstance(value, int | numbers.Real)
+    if not (is_real and abs(value) < math.inf and value == math.floor(value)):
         raise ValueError(f"{name} must be a whole number (an integer), got {value!r}")
     if not least <= value <= most:
         bound = f"at least {least}" if value < least else f"at most {most}"

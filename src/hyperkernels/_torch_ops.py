@@ -38,6 +38,12 @@ def _array(tensor: Tensor) -> Array:
     return tensor.numpy(force=True)
 
 
+def _tensor(array: Array) -> Tensor:
+    """An empty array has no strides, and PyTorch's views need them."""
+    tensor = torch.from_numpy(array)
+    return tensor if array.size else tensor.new_empty(array.shape)
+
+
 def _kernel(function: str, algebra: str, parts: Array) -> Any:
     """Checks the shape too, since anyone can call an operator."""
     found = _algebra(algebra)
@@ -53,7 +59,7 @@ def activation(z: Tensor, b: Tensor | None, function: str, algebra: str) -> Tens
     parts = gate.read_reals(_array(z), "z")
     out = np.empty(parts.shape, parts.dtype)
     _kernel(function, algebra, parts).value(parts, out, _shifts(b, parts))
-    return torch.from_numpy(out)
+    return _tensor(out)
 
 
 @torch.library.custom_op("hyperkernels::activation_backward", mutates_args=(), device_types="cpu")
@@ -64,13 +70,13 @@ def activation_backward(
     out = np.empty(parts.shape, parts.dtype)
     at_b = np.empty((0, 1) if b is None else (*parts.shape[:-1], 1), parts.dtype)
     _kernel(function, algebra, parts).backward(parts, gradient, out, _shifts(b, parts), at_b)
-    return torch.from_numpy(out), torch.from_numpy(at_b[..., 0])
+    return _tensor(out), _tensor(at_b[..., 0])
 
 
 @torch.library.custom_op("hyperkernels::linear", mutates_args=(), device_types="cpu")
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None, algebra: str) -> Tensor:
     given = [gate.array(_array(t), _algebra(algebra)) for t in (x, weight, bias) if t is not None]
-    return torch.from_numpy(gate.parts(linear_on_arrays(*given))).view(*x.shape[:-2], *weight.shape[::2])
+    return _tensor(gate.parts(linear_on_arrays(*given))).view(*x.shape[:-2], *weight.shape[::2])
 
 
 @torch.library.custom_op("hyperkernels::linear_backward", mutates_args=(), device_types="cpu")
@@ -78,10 +84,14 @@ def linear_backward(x: Tensor, weight: Tensor, grad: Tensor, algebra: str) -> tu
     count, found = x.shape[:-2].numel(), _algebra(algebra)
     samples, weights, gradient = (
         gate.checked_parts(gate.read_reals(_array(t), "a tensor"), found)
-        for t in (x.reshape(count, *weight.shape[1:]), weight, grad.reshape(count, *weight.shape[::2]))
+        for t in (
+            x.reshape(count, *weight.shape[1:]),
+            weight,
+            grad.reshape(count, *weight.shape[::2]),
+        )
     )
     at_x, at_weight = linear_gradients(found, samples, weights, gradient)
-    return torch.from_numpy(at_x.reshape(x.shape)), torch.from_numpy(at_weight)
+    return _tensor(at_x.reshape(x.shape)), _tensor(at_weight)
 
 
 activation.register_fake(lambda z, *_: z.new_empty(z.shape))

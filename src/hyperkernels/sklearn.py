@@ -121,7 +121,9 @@ class _Perceptron(base.BaseEstimator):  # type: ignore[misc]
 
     def _train(self, X: Any, y: Any, weights: Any, partial: bool, classes: Any = None) -> Self:
         if y is None:
-            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
         goes_on = (partial or self.warm_start) and hasattr(self, "network_")
         x, y = _features(self, X, reset=not goes_on), self._targets(y)
         if not goes_on:
@@ -179,7 +181,9 @@ class HypercomplexClassifier(base.ClassifierMixin, _Perceptron):  # type: ignore
     def _start(self, x: Numbers, y: Any, classes: Any) -> Network:
         self.classes_ = unique_labels(y if classes is None else classes)
         if len(self.classes_) < 2:
-            raise ValueError(f"a classifier needs at least two classes, got one class: {self.classes_}")
+            raise ValueError(
+                f"a classifier needs at least two classes, got one class: {self.classes_}"
+            )
         codes = getattr(self.readout, "codes", None)
         outputs = len(self.classes_) if self.readout in ("real", "modulus") else 1
         outputs = outputs if codes is None or codes.ndim == 1 else codes.shape[1]
@@ -253,7 +257,7 @@ class HypercomplexScaler(base.OneToOneFeatureMixin, base.TransformerMixin, base.
     """
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        vars(self).pop("_moments", None)
+        self.__dict__.pop("_moments", None)
         return self.partial_fit(X, y, sample_weight)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:

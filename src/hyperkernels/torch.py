@@ -38,7 +38,9 @@ def _describe_function(name: ActivationLike, algebra: str | Algebra, **parameter
 
 def _require_cpu(tensor: Tensor) -> None:
     if tensor.device.type != "cpu":
-        raise ValueError(f"hyperkernels runs on the CPU, got a tensor on {tensor.device}: use .cpu()")
+        raise ValueError(
+            f"hyperkernels runs on the CPU, got a tensor on {tensor.device}: use .cpu()"
+        )
 
 
 def _parts(tensor: Tensor, algebra: str, dim: int) -> Tensor:
@@ -52,7 +54,9 @@ def _parts(tensor: Tensor, algebra: str, dim: int) -> Tensor:
     if algebra == "real":
         return tensor.unsqueeze(-1)
     if tensor.ndim == 0 or tensor.shape[-1] != dim:
-        raise ValueError(f"the last axis must hold {dim} components, got shape {tuple(tensor.shape)}")
+        raise ValueError(
+            f"the last axis must hold {dim} components, got shape {tuple(tensor.shape)}"
+        )
     return tensor
 
 
@@ -93,7 +97,9 @@ def activation(
 ) -> Tensor:
     """Apply an activation. modReLU's `b` may be a tensor that broadcasts to the numbers' shape."""
     b = _split_bias(name, parameters)
-    return _activate(z, b, _describe_function(name, algebra, **parameters), *_describe_algebra(algebra))
+    return _activate(
+        z, b, _describe_function(name, algebra, **parameters), *_describe_algebra(algebra)
+    )
 
 
 def linear(
@@ -143,7 +149,10 @@ class Linear(torch.nn.Module):
     ) -> None:
         super().__init__()
         self.algebra, self._described = find_algebra(algebra), _describe_algebra(algebra)
-        self.inputs, self.outputs = whole_number("inputs", inputs, 1), whole_number("outputs", outputs, 1)
+        self.inputs, self.outputs = (
+            whole_number("inputs", inputs, 1),
+            whole_number("outputs", outputs, 1),
+        )
         dim, real = self.algebra.dim, (dtype or torch.get_default_dtype()).to_real()
         scale = float(np.sqrt(dim / (inputs * np.sum(self.algebra.table**2))))
         weight = scale * torch.randn(self.outputs, self.inputs, dim, dtype=real)

@@ -11,19 +11,30 @@ import hyperkernels as hk
 
 @pytest.mark.parametrize("name, algebra", list(accuracy.pairs()))
 def test_every_activation(simd, dtype, name, algebra):
-    value, slope = accuracy.measure(name, algebra, dtype, max(1, 12 // hk.algebra(algebra).dim**2))
+    value, slope = accuracy.measure(
+        name, algebra, dtype, max(1, 12 // hk.algebra(algebra).dim ** 2)
+    )
     assert value[0] <= 16, value
     assert slope[0] <= 64, slope
 
 
 @pytest.mark.parametrize(
     "name, parameters",
-    [(f"{gate}_{family}", {"n": n}) for gate in ("exp", "cos", "abs") for family, n in [("lrelu", -3), ("selu", 1), ("srelu", 20)]]
-    + [("erf_selu", {"sigma": 3.0}), ("exp_lrelu", {"alpha": -0.5}), ("modrelu", {"b": 0.5}),
-       ("georgiou", {"c": 0.5, "radius": 3.0}), ("zrelu", {"strict": True}),
-       ("cos_srelu", {"left_slope": 0.0, "right_slope": 0.0})],
+    [
+        (f"{gate}_{family}", {"n": n})
+        for gate in ("exp", "cos", "abs")
+        for family, n in [("lrelu", -3), ("selu", 1), ("srelu", 20)]
+    ]
+    + [
+        ("erf_selu", {"sigma": 3.0}),
+        ("exp_lrelu", {"alpha": -0.5}),
+        ("modrelu", {"b": 0.5}),
+        ("georgiou", {"c": 0.5, "radius": 3.0}),
+        ("zrelu", {"strict": True}),
+        ("cos_srelu", {"left_slope": 0.0, "right_slope": 0.0}),
+    ],
     ids=str,
-)  # fmt: skip
+)
 def test_other_parameters(simd, dtype, name, parameters):
     value, slope = accuracy.measure(name, "complex", dtype, 4, **parameters)
     allowance = max(1, abs(parameters.get("n", 0)) / 4)
@@ -56,7 +67,9 @@ def test_a_users_own_pieces(simd, dtype, rng, gate, algebra):
 
 
 @pytest.mark.parametrize("name, algebra", list(accuracy.pairs()))
-def test_lanes_are_independent_and_nan_goes_only_where_it_came_from(simd, dtype, rng, name, algebra):
+def test_lanes_are_independent_and_nan_goes_only_where_it_came_from(
+    simd, dtype, rng, name, algebra
+):
     f, points = hk.activation(name), accuracy.hard_inputs(hk.algebra(algebra).dim, dtype, 300)
     z, order = hk.array(points, algebra), rng.permutation(len(points))
     values = hk.parts(f(z))

@@ -72,16 +72,26 @@ def test_a_breakpoint_belongs_to_the_piece_on_its_right():
 
 @pytest.mark.parametrize(
     "symbol, holomorphic, keeps_phase",
-    [("CLReLU", 0, 0), ("cLReLU", 0, 1), ("aLReLU", 0, 1), ("HLReLU", 1, 0),
-     ("CSELU", 0, 0), ("cSELU", 0, 0), ("aSELU", 0, 0), ("HSELU", 1, 0)],
-)  # fmt: skip
+    [
+        ("CLReLU", 0, 0),
+        ("cLReLU", 0, 1),
+        ("aLReLU", 0, 1),
+        ("HLReLU", 1, 0),
+        ("CSELU", 0, 0),
+        ("cSELU", 0, 0),
+        ("aSELU", 0, 0),
+        ("HSELU", 1, 0),
+    ],
+)
 def test_lee_and_parks_table_1(rng, symbol, holomorphic, keeps_phase):
     f, z = F(symbol), numbers(rng, "complex", (50,))
     by_z, by_conjugate = f.wirtinger(z)
     assert np.allclose(by_conjugate, 0) == holomorphic
     assert np.allclose(np.angle(f(z) / z), 0) == keeps_phase
     h = 1e-7 * (0.6 + 0.8j)
-    np.testing.assert_allclose(f(z + h) - f(z - h), 2 * (by_z * h + by_conjugate * h.conjugate()), 1e-6)
+    np.testing.assert_allclose(
+        f(z + h) - f(z - h), 2 * (by_z * h + by_conjugate * h.conjugate()), 1e-6
+    )
 
 
 def test_cardioid_is_clrelu_without_a_leak_and_hlrelu_is_gelu(rng):
@@ -94,7 +104,13 @@ def test_cardioid_is_clrelu_without_a_leak_and_hlrelu_is_gelu(rng):
 def test_out_shapes_and_layouts(rng):
     f, z = F("cos_selu"), numbers(rng, "complex", (5, 7, 9))
     wanted = f(z)
-    for view in (np.transpose, lambda a: a[::2, ::-1], lambda a: a[..., 0], lambda a: a[:0], lambda a: a[0, 0, 0]):
+    for view in (
+        np.transpose,
+        lambda a: a[::2, ::-1],
+        lambda a: a[..., 0],
+        lambda a: a[:0],
+        lambda a: a[0, 0, 0],
+    ):
         assert np.array_equal(f(view(z)), view(wanted))
     flat = z.ravel().copy()
     f(flat[:-1], out=flat[1:])
@@ -113,7 +129,10 @@ def test_out_shapes_and_layouts(rng):
         (lambda: F("cos_srelu", left=2), "sorted"),
         (lambda: F("modrelu", b=np.nan), "finite"),
         (lambda: F("erf_selu", sigma=1e-60)(np.float32(1)), "range of float32"),
-        (lambda: F("cardioid")(hk.hyperbolic(1, 2)), "not defined for hyperbolic.*only for real, complex"),
+        (
+            lambda: F("cardioid")(hk.hyperbolic(1, 2)),
+            "not defined for hyperbolic.*only for real, complex",
+        ),
         (lambda: F("tanh").wirtinger(hk.hyperbolic(1, 2)), "must be complex"),
         (lambda: hk.partitioned([hk.Piece.affine()] * 3, [1, 0], "exp"), "sorted"),
         (lambda: hk.partitioned([hk.Piece.affine()] * 17, range(16), "exp"), "at most 16"),

@@ -32,11 +32,21 @@ def held_forms(clean):
     unaligned = np.zeros(clean.nbytes + 1, np.uint8)[1:].view(clean.dtype).reshape(clean.shape)
     unaligned[...] = clean
     return [
-        clean.tolist(), clean.astype(int), clean.astype(np.float16), clean.astype(">f8"),
-        np.asfortranarray(clean), np.repeat(clean, 2, axis=1)[:, ::2], clean[::-1].copy()[::-1],
-        read_only, unaligned, pd.DataFrame(clean), pd.DataFrame(clean).astype("Int64"),
-        np.ma.array(clean), clean.astype(np.longdouble), clean.astype(object),
-    ]  # fmt: skip
+        clean.tolist(),
+        clean.astype(int),
+        clean.astype(np.float16),
+        clean.astype(">f8"),
+        np.asfortranarray(clean),
+        np.repeat(clean, 2, axis=1)[:, ::2],
+        clean[::-1].copy()[::-1],
+        read_only,
+        unaligned,
+        pd.DataFrame(clean),
+        pd.DataFrame(clean).astype("Int64"),
+        np.ma.array(clean),
+        clean.astype(np.longdouble),
+        clean.astype(object),
+    ]
 
 
 def test_inputs_as_people_hold_them(rng):
@@ -96,8 +106,15 @@ def test_extreme_sizes_survive():
     np.testing.assert_allclose(hk.hyperbolic(-1000, 1000).exp().parts, [0.5, 0.5])
 
 
-@pytest.mark.parametrize("algebra, parts", [("hyperbolic", [0.3, 0.3]), ("dual", [0, 1]),
-                                            ("klein", [0.1, 0, 0.1, 0]), ("quaternion", [0] * 4)])  # fmt: skip
+@pytest.mark.parametrize(
+    "algebra, parts",
+    [
+        ("hyperbolic", [0.3, 0.3]),
+        ("dual", [0, 1]),
+        ("klein", [0.1, 0, 0.1, 0]),
+        ("quaternion", [0] * 4),
+    ],
+)
 def test_dividing_by_a_zero_divisor_is_dividing_by_zero(algebra, parts):
     z = hk.array(parts, algebra)
     assert hk.is_zero_divisor(z) == any(parts)
@@ -123,15 +140,30 @@ def test_missing_operations_say_so(rng):
 @pytest.mark.parametrize(
     "operation",
     [
-        lambda z: z[1], lambda z: z[..., 0], lambda z: z[None, :, ::-2], lambda z: z[[0, 1], :, [1, 2]],
-        lambda z: z[z.real > 0], lambda z: z[1, 2, 3], lambda z: z.T, lambda z: z.transpose(1, 0, -1),
-        lambda z: z.reshape(-1, 6), lambda z: z.reshape((4, 6), order="F"), lambda z: z.mT.ravel(),
-        np.sum, lambda z: np.mean(z, axis=-1), lambda z: z.sum((0, 2), keepdims=True),
-        lambda z: np.stack([z, -z], -1), lambda z: np.concatenate([z, z], axis=-1),
-        lambda z: np.roll(z, 1, -1), lambda z: np.where(z.real > 0, z, 1), lambda z: z[:, :1].squeeze(),
-        lambda z: np.expand_dims(z, -1), copy.deepcopy, lambda z: pickle.loads(pickle.dumps(z)),
+        lambda z: z[1],
+        lambda z: z[..., 0],
+        lambda z: z[None, :, ::-2],
+        lambda z: z[[0, 1], :, [1, 2]],
+        lambda z: z[z.real > 0],
+        lambda z: z[1, 2, 3],
+        lambda z: z.T,
+        lambda z: z.transpose(1, 0, -1),
+        lambda z: z.reshape(-1, 6),
+        lambda z: z.reshape((4, 6), order="F"),
+        lambda z: z.mT.ravel(),
+        np.sum,
+        lambda z: np.mean(z, axis=-1),
+        lambda z: z.sum((0, 2), keepdims=True),
+        lambda z: np.stack([z, -z], -1),
+        lambda z: np.concatenate([z, z], axis=-1),
+        lambda z: np.roll(z, 1, -1),
+        lambda z: np.where(z.real > 0, z, 1),
+        lambda z: z[:, :1].squeeze(),
+        lambda z: np.expand_dims(z, -1),
+        copy.deepcopy,
+        lambda z: pickle.loads(pickle.dumps(z)),
     ],
-)  # fmt: skip
+)
 def test_it_moves_numbers_as_numpy_moves_complex_ones(rng, operation):
     parts = rng.standard_normal((2, 3, 4, 2))
     found, wanted = operation(hk.array(parts, "dual")), operation(hk.array(parts, "complex"))

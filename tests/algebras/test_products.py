@@ -8,9 +8,19 @@ import hyperkernels as hk
 DENSE_TABLE = hk.Algebra(np.random.default_rng(1).standard_normal((3, 3, 3)))
 OTHERS = [hk.Algebra.clifford(3, 0, 1), hk.Algebra.clifford(4, 1), DENSE_TABLE]
 SHAPES = [
-    (1, 1, 1), (16, 16, 16), (7, 33, 5), (1, 300, 70), (2, 9, 131), (70, 300, 1), (301, 5, 9),
-    (130, 64, 3), (65, 270, 67), (40, 3, 300), (1, 2100, 1), (9, 700, 8),
-]  # fmt: skip
+    (1, 1, 1),
+    (16, 16, 16),
+    (7, 33, 5),
+    (1, 300, 70),
+    (2, 9, 131),
+    (70, 300, 1),
+    (301, 5, 9),
+    (130, 64, 3),
+    (65, 270, 67),
+    (40, 3, 300),
+    (1, 2100, 1),
+    (9, 700, 8),
+]
 
 
 @pytest.mark.parametrize("algebra", ALGEBRAS)
@@ -52,7 +62,12 @@ def test_matmul_on_every_route_and_layout(simd, dtype, rng, algebra):
     for m, k, n in SHAPES[: 5 if hk.algebra(algebra).dim > 8 else None]:
         a, b = numbers(rng, algebra, (m, k), dtype), numbers(rng, algebra, (k, n), dtype)
         wanted = support.matmul(algebra, a, b)
-        for left, right in [(a, b), (a.T.copy().T, b), (a, b.T.copy().T), (a.T.copy().T,) * 1 + (b.T.copy().T,)]:
+        for left, right in [
+            (a, b),
+            (a.T.copy().T, b),
+            (a, b.T.copy().T),
+            (a.T.copy().T,) * 1 + (b.T.copy().T,),
+        ]:
             assert_close(hk.matmul(left, right), wanted, dtype)
         reversed_a, reversed_b = a[:, ::-1].copy()[:, ::-1], b[::-1].copy()[::-1]
         assert_close(hk.matmul(reversed_a, reversed_b), wanted, dtype)
@@ -66,10 +81,20 @@ def test_matmul_of_several_blocks(simd, dtype, rng, algebra):
 
 @pytest.mark.parametrize(
     "first, second",
-    [((5,), (5,)), ((5,), (3, 5, 2)), ((4, 3, 5), (5,)), ((2, 1, 3, 5), (4, 5, 2)),
-     ((700, 4, 4), (700, 4, 4)), ((3, 37, 2, 3), (3, 1, 3, 2)), ((50, 3, 3), (3, 3)),
-     ((0, 5), (5, 2)), ((3, 0), (0, 2)), ((0, 2, 2), (2, 2)), ((6, 40, 30), (6, 30, 50))],
-)  # fmt: skip
+    [
+        ((5,), (5,)),
+        ((5,), (3, 5, 2)),
+        ((4, 3, 5), (5,)),
+        ((2, 1, 3, 5), (4, 5, 2)),
+        ((700, 4, 4), (700, 4, 4)),
+        ((3, 37, 2, 3), (3, 1, 3, 2)),
+        ((50, 3, 3), (3, 3)),
+        ((0, 5), (5, 2)),
+        ((3, 0), (0, 2)),
+        ((0, 2, 2), (2, 2)),
+        ((6, 40, 30), (6, 30, 50)),
+    ],
+)
 def test_stacks_vectors_and_empty_axes(simd, rng, first, second):
     for algebra in ("complex", "split_quaternion"):
         a, b = numbers(rng, algebra, first), numbers(rng, algebra, second)
@@ -114,7 +139,9 @@ def test_infinities_spread_no_further_than_in_the_direct_product(simd, rng, alge
     t = support.table(algebra)
     wanted = np.zeros((m, n, len(t)))
     for i, j, part in zip(*np.nonzero(t), strict=True):
-        wanted[..., part] += t[i, j, part] * np.einsum("mk,kn", hk.parts(a)[..., i], hk.parts(b)[..., j])
+        wanted[..., part] += t[i, j, part] * np.einsum(
+            "mk,kn", hk.parts(a)[..., i], hk.parts(b)[..., j]
+        )
     np.testing.assert_allclose(hk.parts(hk.matmul(a, b)), wanted, atol=1e-10)
 
 

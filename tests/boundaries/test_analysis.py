@@ -20,7 +20,9 @@ def test_a_discs_area_and_outline():
     (curve,) = r.curves()
     assert curve.classes == ("out", "in") and np.array_equal(curve.points[0], curve.points[-1])
     assert abs(np.linalg.norm(curve.points, axis=1) - 1).max() < 0.008 / 100
-    assert np.linalg.norm(np.diff(curve.points, axis=0), axis=1).sum() == pytest.approx(2 * np.pi, rel=1e-3)
+    assert np.linalg.norm(np.diff(curve.points, axis=0), axis=1).sum() == pytest.approx(
+        2 * np.pi, rel=1e-3
+    )
 
 
 def test_components():
@@ -35,7 +37,9 @@ def test_classes_0_and_2_touch_without_a_sliver_of_1():
 
 
 def test_curves_meet_at_junctions():
-    curves = hk.sweep(nearest(np.exp(2j * np.pi * np.arange(3) / 3)), (-2, 2.1, -2, 2.2), 200).curves()
+    curves = hk.sweep(
+        nearest(np.exp(2j * np.pi * np.arange(3) / 3)), (-2, 2.1, -2, 2.2), 200
+    ).curves()
     assert sorted(curve.classes for curve in curves) == [(0, 1), (0, 2), (1, 2)]
     ends = {tuple(min(curve.points[[0, -1]], key=np.linalg.norm)) for curve in curves}
     assert len(ends) == 1 and np.linalg.norm(ends.pop()) < 0.02
@@ -51,7 +55,9 @@ def test_curves_of_noise_take_each_edge_once(rng):
 
 
 def test_agreement_compares_labels_not_numbers():
-    a, b = (hk.sweep(nearest(*case), SQUARE, 100) for case in [([-1, 1], [*"xy"]), ([2, 0], [*"yx"])])
+    a, b = (
+        hk.sweep(nearest(*case), SQUARE, 100) for case in [([-1, 1], [*"xy"]), ([2, 0], [*"yx"])]
+    )
     assert a.agreement(b) == 0.75
     with pytest.raises(ValueError, match="grids differ"):
         a.agreement(hk.sweep(DISC, SQUARE, 99))
@@ -59,17 +65,25 @@ def test_agreement_compares_labels_not_numbers():
 
 @pytest.mark.parametrize("readout, outputs", [("real", 4), ("modulus", 3), ("quadrant", 1)])
 def test_normals_are_gradients_and_fields_follow_them(rng, readout, outputs):
-    net = hk.Network.mlp("hyperbolic", [3, 8, outputs], "split_tanh", readout=readout, dtype=float, seed=0)
+    net = hk.Network.mlp(
+        "hyperbolic", [3, 8, outputs], "split_tanh", readout=readout, dtype=float, seed=0
+    )
     plane = hk.Plane(*numbers(rng, "hyperbolic", (3, 3)), (-1, 1, 0, 7))
     points = plane.points((4, 5))
     ranks = np.argsort(-net.scores(points), axis=-1)
 
     def margins(x):
         scores = np.take_along_axis(net.scores(x), ranks, axis=-1)
-        return net(x).parts[..., 0, :] if readout == "quadrant" else scores[..., :1] - scores[..., 1:3]
+        return (
+            net(x).parts[..., 0, :] if readout == "quadrant" else scores[..., :1] - scores[..., 1:3]
+        )
 
-    slopes = [(margins(points + 1e-6 * d) - margins(points - 1e-6 * d)) / 2e-6 for d in (plane.u, plane.v)]
-    np.testing.assert_allclose(hk.boundary_normals(net, points, plane), np.stack(slopes, -1), atol=1e-7)
+    slopes = [
+        (margins(points + 1e-6 * d) - margins(points - 1e-6 * d)) / 2e-6 for d in (plane.u, plane.v)
+    ]
+    np.testing.assert_allclose(
+        hk.boundary_normals(net, points, plane), np.stack(slopes, -1), atol=1e-7
+    )
     assert hk.boundary_normals(net, points[0, 0]).shape == (2, 6)
     for kind, wanted in [
         ("output", net(points).parts),
@@ -90,7 +104,9 @@ def test_two_classes_have_one_normal_and_no_angle():
 
 def picture(ax):
     ax.figure.savefig(io.BytesIO())
-    return np.array(ax.images[-1].get_array()), [text.get_text() for text in ax.get_legend().get_texts()]
+    return np.array(ax.images[-1].get_array()), [
+        text.get_text() for text in ax.get_legend().get_texts()
+    ]
 
 
 def test_any_labels_give_the_same_picture(ax):
@@ -114,14 +130,18 @@ def test_sixteen_colours_are_shared_and_stable(ax):
 
 
 def test_undefined_pixels_are_hatched(ax):
-    r = hk.sweep(hk.Network([hk.Dense(np.complex64([[1]]), 0, "erf_lrelu")]), (-20, 20, -20, 20), 50)
+    r = hk.sweep(
+        hk.Network([hk.Dense(np.complex64([[1]]), 0, "erf_lrelu")]), (-20, 20, -20, 20), 50
+    )
     image, names = picture(r.plot(ax))
     assert np.array_equal(image[..., 3] == 0, r.undefined) and names[-1] == "undefined"
     assert ax.patches[0].get_hatch()
 
 
 def test_samples_fade_with_their_distance(ax):
-    r = hk.sweep(hk.Network([hk.Dense([[1, 1, 1]])]), hk.Plane.of_input([0, 0, 0], (0, 1), SQUARE), 9)
+    r = hk.sweep(
+        hk.Network([hk.Dense([[1, 1, 1]])]), hk.Plane.of_input([0, 0, 0], (0, 1), SQUARE), 9
+    )
     r.plot(ax, samples=[[0, 0, 5], [1, 1, 1], [1, 0, 0]])
     far, near, on = ax.collections[0].get_facecolors()[:, 3]
     assert far < 0.1 < near < on == 1

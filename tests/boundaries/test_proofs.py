@@ -11,10 +11,13 @@ P = hk.Piece
 OWN = [
     hk.partitioned(
         [P.tanh(1, 2), P.polynomial([0, 1, -0.3, 0.1]), P.sigmoid(2), P.exponential(1, -1)],
-        [-1, 0.5, 2], gate, n, 1.5,
+        [-1, 0.5, 2],
+        gate,
+        n,
+        1.5,
     )
     for gate, n in [("exp", 1), ("cos", -2), ("abs", 0), ("abs", 2), ("erf", 0)]
-] + [hk.activation("modrelu", b=0.4), hk.activation("cos_lrelu", n=3)]  # fmt: skip
+] + [hk.activation("modrelu", b=0.4), hk.activation("cos_lrelu", n=3)]
 PAIRS = [
     (algebra, f)
     for algebra in ("real", "complex", "hyperbolic", "dual", "quaternion")
@@ -31,7 +34,9 @@ def random_plane(rng, algebra, inputs, size, centre=0.0):
 def test_sampled_points_lie_inside_each_bound(simd, dtype, rng, algebra, f):
     dim, blocks, units = hk.algebra(algebra).dim, 400, 3
     for normalize in (f == "identity", True):
-        net = hk.Network([hk.Dense(numbers(rng, algebra, (units, 1), dtype), 0, f, normalize=normalize)])
+        net = hk.Network(
+            [hk.Dense(numbers(rng, algebra, (units, 1), dtype), 0, f, normalize=normalize)]
+        )
         program = net.program()
         program = program._replace(steps=[program.steps[0]._replace(scheme=None)])
         given = rng.standard_normal((blocks, 3 * dim + 1, units))
@@ -48,7 +53,10 @@ def test_sampled_points_lie_inside_each_bound(simd, dtype, rng, algebra, f):
             stray = rng.standard_normal((blocks, dim, units))
             stray *= given[:, -1:] / np.linalg.norm(stray, axis=1, keepdims=True)
             with np.errstate(all="ignore"):
-                z, tangent = (m[:, :dim] + s * m[:, dim : 2 * dim] + t * m[:, 2 * dim : -1] for m in (given, bound))
+                z, tangent = (
+                    m[:, :dim] + s * m[:, dim : 2 * dim] + t * m[:, 2 * dim : -1]
+                    for m in (given, bound)
+                )
                 value = program.run("OUTPUTS", (z + stray).swapaxes(1, 2)).swapaxes(1, 2)
                 gap = np.linalg.norm(value - tangent, axis=1)
             assert (gap[known] <= bound[:, -1][known]).all()
@@ -87,7 +95,9 @@ def test_auto_equals_dense(simd, dtype, algebra):
         size = 10 ** rng.choice([rng.uniform(-6, 6), rng.uniform(-1, 1)])
         plane = random_plane(rng, algebra, 2, size, rng.choice([0, 3.0]))
         window = (slice(rng.integers(100), None), slice(-rng.integers(1, 100)))
-        auto, dense = (hk.sweep(net, plane, (320, 370), method=m, window=window) for m in ("auto", "dense"))
+        auto, dense = (
+            hk.sweep(net, plane, (320, 370), method=m, window=window) for m in ("auto", "dense")
+        )
         assert np.array_equal(auto.labels, dense.labels), net
         proved.append(auto.proved)
     assert np.mean(proved) > 0.2
@@ -100,7 +110,12 @@ def test_auto_equals_dense_where_rounding_decides(simd, rng, algebra):
     plane = random_plane(rng, algebra, 1, 2)
     centre = np.zeros(2)
     for size in 10.0 ** -np.arange(8):
-        plane = hk.Plane(plane.origin, plane.u, plane.v, np.repeat(centre, 2) + 2 * size * np.array([-1, 1, -1, 1]))
+        plane = hk.Plane(
+            plane.origin,
+            plane.u,
+            plane.v,
+            np.repeat(centre, 2) + 2 * size * np.array([-1, 1, -1, 1]),
+        )
         auto, dense = (hk.sweep(net, plane, 300, method=m) for m in ("auto", "dense"))
         assert np.array_equal(auto.labels, dense.labels)
         for curve in dense.curves()[:1]:
@@ -111,7 +126,9 @@ def test_auto_equals_dense_where_rounding_decides(simd, rng, algebra):
 def test_most_is_proved_in_each_algebra_under_each_readout(rng, algebra):
     codes = hk.Nearest(numbers(rng, algebra, (5,), scale=0.3))
     for readout, outputs in [("real", 3), ("real", 1), ("modulus", 3), ("quadrant", 1), (codes, 1)]:
-        net = hk.Network.mlp(algebra, [2, 6, outputs], "split_tanh", readout=readout, normalize=True, seed=0)
+        net = hk.Network.mlp(
+            algebra, [2, 6, outputs], "split_tanh", readout=readout, normalize=True, seed=0
+        )
         assert hk.sweep(net, random_plane(rng, algebra, 2, 1), 2048).proved > 0.8
 
 
@@ -121,5 +138,7 @@ def test_a_one_pixel_island_and_a_sliver_are_found(simd):
     island = hk.Network([hk.Dense([[1 + 0j], [0]], [-centre, 1e-4])], "modulus")
     r = hk.sweep(island, (-1, 1, -1, 1))
     assert np.argwhere(r.labels).tolist() == [[333, 700]] and r.proved > 0.99
-    sliver = hk.Network([hk.Dense([[1, 0], [-1, 0]], [-axis[5], axis[5]], "relu"), hk.Dense([[-1, -1]], 1e-5)])
+    sliver = hk.Network(
+        [hk.Dense([[1, 0], [-1, 0]], [-axis[5], axis[5]], "relu"), hk.Dense([[-1, -1]], 1e-5)]
+    )
     assert hk.sweep(sliver, (-1, 1, -1, 1)).labels.sum(axis=0).nonzero()[0].tolist() == [5]

@@ -18,7 +18,9 @@ def test_a_sweep_is_classify_at_the_planes_points(simd, dtype, rng, algebra):
     f = "tanh" if "tanh" in hk.activations(algebra) else "split_gelu"
     plane = hk.Plane(*numbers(rng, algebra, (3, 5)), (-1, 2, 0.5, 3))
     for readout, outputs in [("real", 4), ("modulus", 300), ("quadrant", 1)]:
-        net = hk.Network.mlp(algebra, [5, 9, 7, outputs], f, readout=readout, normalize=False, dtype=dtype, seed=0)
+        net = hk.Network.mlp(
+            algebra, [5, 9, 7, outputs], f, readout=readout, normalize=False, dtype=dtype, seed=0
+        )
         r = hk.sweep(net, plane, (37, 53))
         assert r.labels.dtype == (np.uint16 if len(net.classes) > 255 else np.uint8)
         assert np.sum(r.classes[r.labels] != net.classify(plane.points((37, 53)))) <= 1
@@ -30,7 +32,9 @@ def test_planes(rng):
     coordinates, distances = plane.project([a, b, c, a * 2])
     assert_close(plane.at(*coordinates[:3].T), hk.stack([a, b, c]).parts)
     assert distances[:3].max() < 1e-13 < 1 < distances[3]
-    assert (coordinates[:3] > plane.extent[::2]).all() and (coordinates[:3] < plane.extent[1::2]).all()
+    assert (coordinates[:3] > plane.extent[::2]).all() and (
+        coordinates[:3] < plane.extent[1::2]
+    ).all()
     with pytest.raises(ValueError, match="collinear"):
         hk.Plane.through(a, b, 0.3 * a + 0.7 * b)
     points = hk.Plane.of_input([1j, 2, 3], 1, (0, 1, 0, 2)).points((3, 2))
@@ -44,7 +48,9 @@ def test_planes(rng):
 def test_integer_samples_and_large_features_give_a_float_grid():
     plane = hk.Plane.through(np.uint8([200, 0]), np.uint8([0, 100]), np.uint8([3, 1]))
     assert plane.points(5).dtype == float
-    r = hk.sweep(hk.Network([hk.Dense(np.float32([[1, 0]]), -250_000.5)]), (0, 10**6, 0, 10**6), (8, 101))
+    r = hk.sweep(
+        hk.Network([hk.Dense(np.float32([[1, 0]]), -250_000.5)]), (0, 10**6, 0, 10**6), (8, 101)
+    )
     assert np.array_equal(r.x, np.linspace(0, 1e6, 101)) and r.labels.sum() == 8 * 75
 
 
@@ -66,7 +72,11 @@ def test_windows_join_exactly_in_a_memmap(net, tmp_path):
         ({"plane": (0, np.inf, 0, 1)}, ValueError, "finite"),
         ({"plane": (0, 1)}, ValueError, r"\(x0, x1, y0, y1\)"),
         ({"plane": hk.Plane.of_input([0j, 0], 0, SQUARE)}, ValueError, "1 inputs, but .* 2"),
-        ({"plane": hk.Plane.of_input(hk.hyperbolic([0]), 0, SQUARE)}, ValueError, "complex or real, got hyperbolic"),
+        (
+            {"plane": hk.Plane.of_input(hk.hyperbolic([0]), 0, SQUARE)},
+            ValueError,
+            "complex or real, got hyperbolic",
+        ),
         ({"model": hk.Neuron([1j, 1])}, ValueError, "bare extent"),
         ({"model": "net"}, TypeError, "a model must be"),
         ({"method": "danse"}, ValueError, "did you mean 'dense'"),
@@ -90,12 +100,16 @@ def test_weights_spoiled_in_place_are_refused(net):
 
 
 def test_saturation_erases_no_boundary(simd):
-    r = hk.sweep(hk.Neuron(hk.hyperbolic(np.float32([1]), 0), 0, "sigmoid"), (-200, 200, -200, 200), 100)
+    r = hk.sweep(
+        hk.Neuron(hk.hyperbolic(np.float32([1]), 0), 0, "sigmoid"), (-200, 200, -200, 200), 100
+    )
     assert np.array_equal(r.labels, (r.x > 0) + 2 * (r.y > 0)[:, None])
 
 
 def test_overflow_is_undefined(simd):
-    net = hk.Network([hk.Dense(np.complex64([[1]]), 0, "erf_lrelu"), hk.Dense(np.complex64([[1], [-1]]))])
+    net = hk.Network(
+        [hk.Dense(np.complex64([[1]]), 0, "erf_lrelu"), hk.Dense(np.complex64([[1], [-1]]))]
+    )
     r = hk.sweep(net, (-20, 20, -20, 20), 200)
     outputs = net(r.plane.points(200))
     assert np.array_equal(r.undefined, ~np.isfinite(outputs).all(axis=-1))
@@ -113,7 +127,9 @@ def test_callables_and_estimators(net):
         r = hk.sweep(lambda p: np.sqrt(p[:, 1]) - 1, SQUARE, (400, 100))
     assert r.counts().tolist() == [10000, 10000] and r.undefined.mean() == 0.5
     r = hk.sweep(lambda p: -np.floor(100 * p[:, 1]), SQUARE, 400)
-    assert r.labels.dtype == np.uint16 and np.array_equal(r.classes[r.labels[:, 0]], -np.floor(100 * r.y))
+    assert r.labels.dtype == np.uint16 and np.array_equal(
+        r.classes[r.labels[:, 0]], -np.floor(100 * r.y)
+    )
     tree = DecisionTreeClassifier().fit(pd.DataFrame({"a": [-1, 1], "b": 0}), ["left", "right"])
     assert hk.sweep(tree, SQUARE, 10).areas() == pytest.approx({"left": 8, "right": 8})
 

@@ -18,8 +18,19 @@ def models():
     return [
         fitted,
         hk.Network.mlp("quaternion", [2, 3, 2], pieces, classes=["é", "$_"], dtype=float, seed=0),
-        hk.Network.mlp(own, [2, 3, 1], readout=hk.Nearest(numbers(rng, own, (3,))), classes=[1, "1", None], seed=0),
-        hk.Neuron(hk.hyperbolic([1, 2], 3), 1, "sigmoid", hk.Quadrant([0.6, 0.1], [False, True, True, False])),
+        hk.Network.mlp(
+            own,
+            [2, 3, 1],
+            readout=hk.Nearest(numbers(rng, own, (3,))),
+            classes=[1, "1", None],
+            seed=0,
+        ),
+        hk.Neuron(
+            hk.hyperbolic([1, 2], 3),
+            1,
+            "sigmoid",
+            hk.Quadrant([0.6, 0.1], [False, True, True, False]),
+        ),
     ]
 
 
@@ -40,12 +51,16 @@ def test_round_trip(tmp_path, net):
 
 def test_format_version_1_still_opens(tmp_path):
     """Written out by hand from docs/files.md, so that it cannot follow a change to `save`."""
-    model = """{"neuron": false, "readout": "modulus", "classes": "classes", "predicts_targets": false,
-        "layers": [{"algebra": {"name": "complex", "table": null}, "weight": "weight_0", "bias": "bias_0",
-        "activation_bias": null, "activation": {"name": "exp_lrelu", "alpha": 0.5, "n": 0, "sigma": 1.0},
+    model = """{"neuron": false, "readout": "modulus", "classes": "classes",
+        "predicts_targets": false,
+        "layers": [{"algebra": {"name": "complex", "table": null},
+        "weight": "weight_0", "bias": "bias_0", "activation_bias": null,
+        "activation": {"name": "exp_lrelu", "alpha": 0.5, "n": 0, "sigma": 1.0},
         "normalize": false, "trainable": true}]}"""
     arrays = {"weight_0": np.float32([[[0, 1]], [[0, -1]]]), "bias_0": np.zeros((2, 2), np.float32)}
-    np.savez(tmp_path / "v1", format="hyperkernels", version=1, model=model, classes=["a", "b"], **arrays)
+    np.savez(
+        tmp_path / "v1", format="hyperkernels", version=1, model=model, classes=["a", "b"], **arrays
+    )
     net = hk.load(tmp_path / "v1.npz")
     assert net([[2j]]).tolist() == [[-1, 2]] and net.classify([[2j]]).tolist() == ["b"]
 
@@ -84,7 +99,9 @@ def test_foreign_newer_and_oversized_files(tmp_path):
         hk.load(path)
     np.savez(path, format="hyperkernels", version=1)
     header = io.BytesIO()
-    np.lib.format.write_array_header_1_0(header, {"descr": "<f8", "fortran_order": False, "shape": (10**12,)})
+    np.lib.format.write_array_header_1_0(
+        header, {"descr": "<f8", "fortran_order": False, "shape": (10**12,)}
+    )
     with zipfile.ZipFile(path, "a") as archive:
         archive.writestr("weight_0.npy", header.getvalue())
     with pytest.raises(hk.ModelFileError, match="claims 8,000,000,000,000 bytes"):

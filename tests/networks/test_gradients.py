@@ -10,7 +10,9 @@ def check_by_differences(rng, net, x, y, **options):
     """Along one random direction for each parameter array."""
     gradients = net.gradients(x, y, **options)[1]
     for layer, gradient in zip(net.layers, gradients, strict=True):
-        for name in ("weight", "bias", "activation_bias")[: 2 + (layer.activation_bias is not None)]:
+        for name in ("weight", "bias", "activation_bias")[
+            : 2 + (layer.activation_bias is not None)
+        ]:
             parts = hk.parts(getattr(layer, name))
             direction, losses = rng.standard_normal(parts.shape), []
             for step in (1e-7, -2e-7, 1e-7):
@@ -33,13 +35,21 @@ def test_every_readout_and_targets(simd, rng, algebra):
     x, dim = numbers(rng, algebra, (150, 5)), hk.algebra(algebra).dim
     pooled = hk.Quadrant(classes=np.arange(2**dim) % 3 % 2)
     for readout, outputs in [
-        ("real", 1), ("modulus", 3), ("quadrant", 1), (pooled, 1), (hk.Nearest(numbers(rng, algebra, (4, 2))), 2),
-    ]:  # fmt: skip
-        net = hk.Network.mlp(algebra, [5, 70, outputs], "split_tanh", readout=readout, dtype=float, seed=0)
+        ("real", 1),
+        ("modulus", 3),
+        ("quadrant", 1),
+        (pooled, 1),
+        (hk.Nearest(numbers(rng, algebra, (4, 2))), 2),
+    ]:
+        net = hk.Network.mlp(
+            algebra, [5, 70, outputs], "split_tanh", readout=readout, dtype=float, seed=0
+        )
         y, weights = rng.choice(net.classes, 150), rng.random(150)
         check_by_differences(rng, net, x, y, sample_weight=weights)
         logs = np.log(net.predict_proba(x)[np.arange(150), y])
-        assert net.gradients(x, y, sample_weight=weights)[0] == pytest.approx(-np.average(logs, weights=weights))
+        assert net.gradients(x, y, sample_weight=weights)[0] == pytest.approx(
+            -np.average(logs, weights=weights)
+        )
     targets = numbers(rng, algebra, (150, 2))
     check_by_differences(rng, net, x, targets)
     assert net.gradients(x, targets)[0] == pytest.approx(np.mean(hk.norm(net(x) - targets) ** 2))
@@ -50,7 +60,10 @@ def test_against_autograd(simd, dtype, rng, count):
     net = hk.Network.mlp("complex", [6, 21, 4], "cardioid", normalize=True, dtype=dtype, seed=0)
     x, y = numbers(rng, "complex", (count, 6)), rng.integers(4, size=count)
     (w0, b0), (w1, b1) = held = [
-        [torch.tensor(a, dtype=torch.complex128, requires_grad=True) for a in (layer.weight, layer.bias)]
+        [
+            torch.tensor(a, dtype=torch.complex128, requires_grad=True)
+            for a in (layer.weight, layer.bias)
+        ]
         for layer in net.layers
     ]
     inputs = torch.tensor(x, requires_grad=True)
@@ -68,7 +81,9 @@ def test_against_autograd(simd, dtype, rng, count):
     assert_close(net.backward(x, out.grad.numpy()), inputs.grad.numpy(), dtype)
 
 
-@pytest.mark.parametrize("algebra, wanted", [("complex", [11, 2]), ("hyperbolic", [11, 10]), ("dual", [11, 6])])
+@pytest.mark.parametrize(
+    "algebra, wanted", [("complex", [11, 2]), ("hyperbolic", [11, 10]), ("dual", [11, 6])]
+)
 def test_a_weights_gradient(algebra, wanted):
     net = hk.Network([hk.Dense(hk.array([[[0, 0]]], algebra))])
     gradient = net.gradients(hk.array([[[3, 4]]], algebra), hk.array([[[-0.5, -1]]], algebra))[1][0]

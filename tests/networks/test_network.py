@@ -91,7 +91,10 @@ def test_layers_own_their_weights_and_take_new_ones():
         (lambda: hk.Dense([[1]], [1, 2]), r"bias must have shape \(1,\)"),
         (lambda: hk.Dense([[1j]], 0, "relu"), "not defined for complex.*split_relu"),
         (lambda: hk.Network([]), "at least one layer"),
-        (lambda: hk.Network([hk.Dense([[1j]]), hk.Dense(hk.hyperbolic([[1]]))]), "complex.*hyperbolic"),
+        (
+            lambda: hk.Network([hk.Dense([[1j]]), hk.Dense(hk.hyperbolic([[1]]))]),
+            "complex.*hyperbolic",
+        ),
         (lambda: hk.Network([hk.Dense([[1]])], "modulos"), "did you mean 'modulus'"),
         (lambda: hk.Network([hk.Dense([[1], [2]])], "quadrant"), "one output, got 2"),
         (lambda: hk.Network([hk.Dense([[1]])], classes=[1, 2, 3]), "2 classes, got 3"),

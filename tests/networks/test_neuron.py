@@ -40,10 +40,15 @@ def test_proposition_1(rng):
     angle = hk.boundary_angle(hk.Neuron(hk.hyperbolic(v, w)))
     assert np.cos(angle) == pytest.approx(2 * v @ w / (v @ v + w @ w))
     for weights, kind in [
-        (([1, 2], [-2, 1]), "orthogonal"), ((2, 2), "parallel"), ((v, -v), "parallel"), ((2, 0.5), "neither"),
-    ]:  # fmt: skip
+        (([1, 2], [-2, 1]), "orthogonal"),
+        ((2, 2), "parallel"),
+        ((v, -v), "parallel"),
+        ((2, 0.5), "neither"),
+    ]:
         assert hk.Neuron(hk.hyperbolic(*weights)).boundary_kind() == kind
-    assert hk.boundary_angle(hk.Neuron(hk.hyperbolic(1, 1 - 2e-12))) == pytest.approx(2e-12, rel=1e-3)
+    assert hk.boundary_angle(hk.Neuron(hk.hyperbolic(1, 1 - 2e-12))) == pytest.approx(
+        2e-12, rel=1e-3
+    )
 
 
 def test_proposition_2(rng):
@@ -68,7 +73,8 @@ def test_a_complex_neurons_boundaries_are_orthogonal(rng, f):
 
 
 @pytest.mark.parametrize(
-    "f, levels", [("split_step", None), ("sigmoid", None), ("sigmoid", (0.6, -0.2)), ("tanh", (0.1, 0.4))]
+    "f, levels",
+    [("split_step", None), ("sigmoid", None), ("sigmoid", (0.6, -0.2)), ("tanh", (0.1, 0.4))],
 )
 def test_with_angle(f, levels):
     for angle in (0, 0.3, np.pi / 2, 2.5, np.pi):

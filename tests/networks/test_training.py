@@ -29,7 +29,9 @@ def test_steps_match_pytorchs(simd, problem, optimizer, clip_norm):
     first, last = net.layers
     held = [first.weight, last.weight, first.bias, last.bias, first.activation_bias]
     w0, w1, b0, b1, shift = held = [torch.tensor(a, requires_grad=True) for a in held]
-    theirs = torch.optim.Adam(held, 0.02) if optimizer == "adam" else torch.optim.SGD(held, 0.02, 0.9)
+    theirs = (
+        torch.optim.Adam(held, 0.02) if optimizer == "adam" else torch.optim.SGD(held, 0.02, 0.9)
+    )
     cosine, losses = torch.optim.lr_scheduler.CosineAnnealingLR(theirs, 9), []
     for batch in [*torch.arange(203).split(90)] * 3:
         z = torch.tensor(x)[batch] @ w0.T + b0
@@ -45,7 +47,12 @@ def test_steps_match_pytorchs(simd, problem, optimizer, clip_norm):
         theirs.step()
         cosine.step()
         losses.append(loss.item() * len(batch) / 203)
-    options = {"optimizer": optimizer, "clip_norm": clip_norm, "weight_decay": 0.1, "shuffle": False}
+    options = {
+        "optimizer": optimizer,
+        "clip_norm": clip_norm,
+        "weight_decay": 0.1,
+        "shuffle": False,
+    }
     history = net.fit(x, y, learning_rate=0.02, epochs=3, batch_size=90, **options)
     assert_close(history.loss, np.reshape(losses, (3, 3)).sum(axis=1), factor=1e5)
     for ours, wanted in [(first.weight, w0), (last.bias, b1), (first.activation_bias, shift)]:
@@ -78,7 +85,9 @@ def test_resume_goes_on_exactly_and_seeds_repeat(problem):
 def test_an_epoch_and_a_split_visit_each_sample_once(count):
     net = hk.Network([hk.Dense(np.zeros((1, count + 1)))])
     x, y = np.eye(count + 1), np.arange(1.0, count + 2)[:, None]
-    history = net.fit(x, y, learning_rate=0, epochs=2, batch_size=7, validation=0.99 / (count + 1), seed=0)
+    history = net.fit(
+        x, y, learning_rate=0, epochs=2, batch_size=7, validation=0.99 / (count + 1), seed=0
+    )
     np.testing.assert_allclose(history.loss * count + history.validation_loss, np.sum(y**2))
 
 
@@ -87,7 +96,9 @@ def test_frozen_layers_and_inputs_are_left_alone(problem):
     before, given = net.copy(), x.copy()
     net.layers[0].trainable = False
     net.fit(x, y, epochs=2)
-    assert np.array_equal(net.layers[0].weight, before.layers[0].weight) and np.array_equal(x, given)
+    assert np.array_equal(net.layers[0].weight, before.layers[0].weight) and np.array_equal(
+        x, given
+    )
     assert not np.allclose(net.layers[1].weight, before.layers[1].weight)
 
 
@@ -151,9 +162,13 @@ def test_whole_floats_are_ambiguous_for_one_output():
 
 @pytest.mark.parametrize(
     "f, options",
-    [("exp_selu", {"learning_rate": 100}), ("split_relu", {"optimizer": "sgd", "learning_rate": 1e6}),
-     ("split_relu", {"learning_rate": 1e4, "epochs": 3}), ("split_relu", {"learning_rate": 1e30, "epochs": 1, "batch_size": 500})],
-)  # fmt: skip
+    [
+        ("exp_selu", {"learning_rate": 100}),
+        ("split_relu", {"optimizer": "sgd", "learning_rate": 1e6}),
+        ("split_relu", {"learning_rate": 1e4, "epochs": 3}),
+        ("split_relu", {"learning_rate": 1e30, "epochs": 1, "batch_size": 500}),
+    ],
+)
 def test_divergence_is_an_error_that_keeps_finite_weights(problem, f, options):
     _, x, y = problem
     net = hk.Network.mlp("complex", [4, 9, 9, 3], f, normalize=False, seed=0)
@@ -169,7 +184,11 @@ def test_the_thread_count_changes_no_bit(simd, rng, batch_size):
         net = hk.Network.mlp("hyperbolic", [20, 130, 70, 5], "split_gelu", seed=0)
         with threadpool_limits(threads, "openmp"):
             history = net.fit(x, y, epochs=2, batch_size=batch_size, seed=0)
-            results.append(np.concatenate([weights(net), history.loss, net(x).parts.ravel(), (x.T @ x).parts.ravel()]))
+            results.append(
+                np.concatenate(
+                    [weights(net), history.loss, net(x).parts.ravel(), (x.T @ x).parts.ravel()]
+                )
+            )
     assert np.array_equal(*results)
 
 

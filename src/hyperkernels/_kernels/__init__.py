@@ -11,7 +11,8 @@ from hyperkernels._kernels import runtime
 if TYPE_CHECKING:
     from hyperkernels._kernels.core import Kernels
 
-FLOAT32, FLOAT64 = np.dtype("float32"), np.dtype("float64")
+FLOAT32: np.dtype[Any] = np.dtype("float32")
+FLOAT64: np.dtype[Any] = np.dtype("float64")
 modules: "dict[np.dtype[Any], Kernels]" = {}
 simd = ""
 

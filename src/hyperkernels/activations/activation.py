@@ -83,7 +83,9 @@ class Activation:
         parts, gradient = gate.embedded(parts, algebra), gate.embedded(gradient, algebra)
         shape = (*broadcast(parts.shape[:-1], gradient.shape[:-1]), algebra.dim)
         dtype = gate.precision(parts, gradient)
-        result = gate.allocate_like(parts, dtype) if parts.shape == shape else allocate(shape, dtype)
+        result = (
+            gate.allocate_like(parts, dtype) if parts.shape == shape else allocate(shape, dtype)
+        )
         self.compiled(algebra, dtype).backward(parts, gradient, result)
         return gate.wrap(algebra, result)
 

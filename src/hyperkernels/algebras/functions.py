@@ -105,7 +105,7 @@ def _require_associative(algebra: Algebra, operation: str) -> None:
 
 
 def _singular(matrices: Array) -> Array:
-    finite = np.isfinite(matrices).all(axis=(-2, -1))
+    finite = np.asarray(np.isfinite(matrices).all(axis=(-2, -1)))
     rank = np.linalg.matrix_rank(np.where(finite[..., None, None], matrices, 0))
     return np.asarray(finite & (rank < matrices.shape[-1]))
 
@@ -178,13 +178,24 @@ def exp(z: "Numbers") -> "Numbers":
     algebra.require_unit("exp")
     signature, wide = _signature(algebra), parts.astype(np.float64)
     if signature is None:
-        from scipy.linalg import expm
-
         _require_associative(algebra, "exp")
-        result = expm(algebra.left_matrices(wide))[..., 0]
+        result = _exp_by_squaring(algebra, wide)
     else:
         result = _exp_in_plane(wide, signature)
     return gate.wrap(algebra, result.astype(parts.dtype))
+
+
+def _exp_by_squaring(algebra: Algebra, parts: Array) -> Array:
+    """Halve each number until its series is short, then square the sum back."""
+    size = np.abs(parts) @ np.abs(algebra.table).sum(axis=2).max(axis=1)
+    halvings = np.maximum(np.frexp(size)[1], 0)[..., None]
+    small, total = gate.wrap(algebra, np.ldexp(parts, -halvings)), 1.0
+    for n in range(18, 0, -1):
+        total = products.multiply_add(small / n, total, 1)
+    result = gate.parts(total)
+    for done in range(halvings.max(initial=0)):
+        result = np.where(halvings > done, gate.parts(power(gate.wrap(algebra, result), 2)), result)
+    return result
 
 
 def _exp_in_plane(parts: Array, signature: Array) -> Array:

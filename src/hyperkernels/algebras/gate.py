@@ -40,9 +40,9 @@ def _holds_special_arrays(items: list[Any] | tuple[Any, ...]) -> bool:
     kinds = set(map(type, items))
     if kinds.issubset(_PYTHON_SCALARS):
         return False
-    return any(issubclass(kind, hyperarray.HyperArray | np.ma.MaskedArray) for kind in kinds) or any(
-        _holds_special_arrays(item) for item in items if isinstance(item, list | tuple)
-    )
+    return any(
+        issubclass(kind, hyperarray.HyperArray | np.ma.MaskedArray) for kind in kinds
+    ) or any(_holds_special_arrays(item) for item in items if isinstance(item, list | tuple))
 
 
 def unmasked(value: Any, name: str) -> Array:

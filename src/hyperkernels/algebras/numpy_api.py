@@ -86,7 +86,7 @@ def _ufuncs() -> dict[np.ufunc, Callable[..., Any]]:
 
 
 @cache
-def _functions() -> dict[Any, Callable[..., Any]]:
+def _functions() -> dict[Any, Any]:
     moving: list[Any] = [np.broadcast_to, np.cumsum, np.diff, np.flip, np.moveaxis, np.repeat]
     moving += [np.roll, np.take, np.tile, np.trace, np.zeros_like, np.empty_like]
     return {function: _by_component(function) for function in moving} | {
@@ -109,7 +109,9 @@ def _functions() -> dict[Any, Callable[..., Any]]:
         np.where: _where,
         np.isclose: _isclose,
         np.allclose: lambda *args, **kwargs: bool(_isclose(*args, **kwargs).all()),
-        np.array_equal: lambda a, b: np.array_equal(*_full_parts((a, b))[1]),
+        np.array_equal: lambda a, b: (
+            np.shape(a) == np.shape(b) and bool(functions.equal(a, b).all())
+        ),
     }
 
 

@@ -3,6 +3,7 @@
 Each real product keeps a on the left and b on the right, so the components may be matrices.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -119,7 +120,7 @@ def _through(basis: str, scheme: Scheme) -> Scheme:
     return Scheme(scheme.left @ to, scheme.right @ to, to.T / (to[0] @ to[0]) @ scheme.out)
 
 
-FAST_SCHEMES = {
+FAST_SCHEMES: dict[str, Callable[[], Scheme]] = {
     "complex": _gauss,
     "hyperbolic": lambda: _xor_convolution(2),
     "quaternion": lambda: _corrected_convolution(4, "00 32 13 21"),

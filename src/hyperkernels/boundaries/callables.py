@@ -115,7 +115,7 @@ class Predictions:
                 f"({len(x)}, classes), got shape {values.shape}"
             )
         values = values.reshape(len(x), -1)
-        defined = np.ones(len(x), bool)
+        defined: Any = np.ones(len(x), bool)
         if values.dtype.kind in "fc":
             defined = np.isfinite(gate.parts(answer)).reshape(len(x), -1).all(axis=1)
         numbers = np.full(len(x), -1)

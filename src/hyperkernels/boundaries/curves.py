@@ -53,7 +53,9 @@ def _edges(labels: Array, class_count: int) -> _Edges:
     step = max(1, 2**20 // width)
     for first in range(0, len(labels), step):
         slab = labels[first : first + step + 1]
-        for upright, changes in enumerate((slab[:step, 1:] != slab[:step, :-1], slab[1:] != slab[:-1])):
+        for upright, changes in enumerate(
+            (slab[:step, 1:] != slab[:step, :-1], slab[1:] != slab[:-1])
+        ):
             row, column = np.divmod(np.flatnonzero(changes), max(1, width - 1 + upright))
             found.append(np.stack([row + first, column, np.full_like(row, upright)]))
     row, column, upright = np.concatenate(found, axis=1)
@@ -73,7 +75,7 @@ def _refined(edges: _Edges, x: Array, y: Array, source: Source) -> Array:
 
 
 def _join(edges: _Edges, pairs: Array, points: Array, width: int) -> tuple[Array, Array, Array]:
-    """Links between vertices; for each vertex the junction that it ends in, or -1; the junctions."""
+    """Links between vertices; the junction that each vertex ends in, or -1; the junctions."""
     # An edge borders two cells. Sides 0 to 3 go round a cell from its bottom, so that where a pair
     # of classes crosses all four, neighbours in that order turn about a corner.
     cell = (edges.row + 1) * (width + 1) + edges.column + 1
@@ -92,7 +94,11 @@ def _join(edges: _Edges, pairs: Array, points: Array, width: int) -> tuple[Array
     centres = np.stack([np.bincount(group, axis) for axis in points[vertices[loose]].T], axis=1)
     meeting = sizes[group] > 2
     ends = np.stack([vertices[loose][meeting], (np.cumsum(sizes > 2) - 1)[group][meeting]])
-    return np.stack([vertices[first], vertices[first + 1]]), ends, (centres / sizes[:, None])[sizes > 2]
+    return (
+        np.stack([vertices[first], vertices[first + 1]]),
+        ends,
+        (centres / sizes[:, None])[sizes > 2],
+    )
 
 
 def _chains(links: Array, count: int) -> list[Array]:
@@ -101,7 +107,9 @@ def _chains(links: Array, count: int) -> list[Array]:
     from scipy.sparse.csgraph import connected_components, depth_first_order
 
     def graph(edges: Array) -> Any:
-        return coo_array((np.ones(edges.shape[1]), tuple(edges.astype(np.int32))), (count, count)).tocsr()
+        return coo_array(
+            (np.ones(edges.shape[1]), tuple(edges.astype(np.int32))), (count, count)
+        ).tocsr()
 
     chains, chain = connected_components(graph(links), directed=False)
     is_loop = np.bincount(chain[links[0]], minlength=chains) == np.bincount(chain)
@@ -122,7 +130,9 @@ def trace(labels: Array, classes: Array, x: Array, y: Array, source: Source) -> 
         return Tracing([], np.zeros((0, 2)))
     points = _refined(edges, x, y, source)
     low, high = np.minimum(edges.start, edges.end), np.maximum(edges.start, edges.end)
-    links, ends, junctions = _join(edges, low.astype(np.int64) * len(classes) + high, points, len(x))
+    links, ends, junctions = _join(
+        edges, low.astype(np.int64) * len(classes) + high, points, len(x)
+    )
     ending: dict[int, list[int]] = {}
     for vertex, junction in ends.T.tolist():
         ending.setdefault(vertex, []).append(junction)

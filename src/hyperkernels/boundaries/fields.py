@@ -32,7 +32,9 @@ class Field:
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         return np.array(self.values, dtype, copy=copy)
 
-    def plot(self, ax: Any = None, *, label: Any = None, output: int = 0, component: int = 0) -> Any:
+    def plot(
+        self, ax: Any = None, *, label: Any = None, output: int = 0, component: int = 0
+    ) -> Any:
         """Draw the field on the given or new axes, and return the axes.
 
         Args:
@@ -73,7 +75,9 @@ def _measure(net: Network, plane: Plane, kind: str) -> tuple[Section, Callable[[
     return section, measures[kind]
 
 
-def field(model: Any, plane: Any, shape: int | tuple[int, int] = 512, kind: str = "margin") -> Field:
+def field(
+    model: Any, plane: Any, shape: int | tuple[int, int] = 512, kind: str = "margin"
+) -> Field:
     """A network's "output", "margin", "probability" or "angle" over a grid.
 
     The margin is the leading score less the next. The angle is `boundary_angle` in the plane.
@@ -92,4 +96,6 @@ def field(model: Any, plane: Any, shape: int | tuple[int, int] = 512, kind: str 
         rows = values[start : start + step]
         samples = section.samples(np.tile(x, len(rows)), np.repeat(y[start : start + step], len(x)))
         rows[...] = measure(samples).reshape(rows.shape)
-    return Field(kind, gate.wrap(net.algebra, values) if kind == "output" else values, net.classes, x, y)
+    return Field(
+        kind, gate.wrap(net.algebra, values) if kind == "output" else values, net.classes, x, y
+    )

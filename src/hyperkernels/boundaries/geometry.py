@@ -17,7 +17,9 @@ from hyperkernels.networks.readouts import is_split
 def require_network(model: Any, purpose: str) -> Network:
     net = as_network(model)
     if net is None:
-        raise TypeError(f"{purpose} needs an hk.Network or a model that converts to one, got {model!r:.80}")
+        raise TypeError(
+            f"{purpose} needs an hk.Network or a model that converts to one, got {model!r:.80}"
+        )
     return net
 
 

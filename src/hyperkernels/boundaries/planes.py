@@ -45,7 +45,9 @@ class Grid(NamedTuple):
             raise TypeError(f"window must be two slices, (rows, columns), got {window!r}")
         if any(s.step is not None and s.step < 1 for s in window):
             raise ValueError(f"a window's slices must run forwards, got {window!r}")
-        return Grid((rows, columns), range(rows)[window[0]], range(columns)[window[1]])
+        down: slice = window[0]
+        across: slice = window[1]
+        return Grid((rows, columns), range(rows)[down], range(columns)[across])
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -102,7 +104,7 @@ class Plane:
         vectors[0, :, : own.dim] = origin
         for direction, place in enumerate([(chosen[0], 0), (chosen[-1], int(not is_pair))], 1):
             vectors[0][place], vectors[direction][place] = 0, 1
-        plane = cls(*gate.wrap(algebra, vectors), extent=extent)
+        plane = _spanned(algebra, vectors, extent)
         plane._fits_any_algebra = algebra is not own
         return plane
 
@@ -140,7 +142,7 @@ class Plane:
         """This plane in a model's algebra, if it suits the model."""
         if self.vectors.shape[1] != inputs:
             raise ValueError(
-                f"the model has {inputs} inputs, but the plane's vectors have {self.vectors.shape[1]}"
+                f"the model has {inputs} inputs, but the plane has {self.vectors.shape[1]}"
             )
         if self.algebra == algebra:
             return self
@@ -151,7 +153,7 @@ class Plane:
         else:
             given = gate.read_as(gate.wrap(self.algebra, self.vectors), algebra, "the plane")
             vectors = gate.embedded(given, algebra)
-        return Plane(*gate.wrap(algebra, vectors), extent=self.extent)
+        return _spanned(algebra, vectors, self.extent)
 
     def at(self, x: Any, y: Any) -> Numbers:
         """The points at these coordinates, which broadcast: (..., inputs)."""
@@ -182,6 +184,11 @@ class Plane:
         return f"Plane({self.algebra.name}, {self.vectors.shape[1]} inputs, extent={self.extent})"
 
 
+def _spanned(algebra: Algebra, vectors: Array, extent: Any) -> Plane:
+    origin, u, v = gate.wrap(algebra, vectors)
+    return Plane(origin, u, v, extent)
+
+
 def _vectors(name: str, *given: Numbers) -> tuple[Algebra, Array]:
     algebra, found = gate.read_together(*given)
     shapes = [parts.shape[:-1] or (1,) for parts in found]
@@ -203,4 +210,4 @@ def plane_for(plane: Any, algebra: Algebra, inputs: int) -> Plane:
             f"a bare extent needs a model with two real coordinates, and this one has "
             f"{algebra.dim * inputs}: give an hk.Plane"
         )
-    return Plane(*gate.wrap(algebra, np.eye(3, 2, -1).reshape(3, inputs, -1)), extent=extent)
+    return _spanned(algebra, np.eye(3, 2, -1).reshape(3, inputs, -1), extent)

@@ -46,7 +46,12 @@ def _show(ax: Any, image: Array, x: Array, y: Array, has_gaps: bool, **style: An
         ax.add_patch(Rectangle((x0, y0), x1 - x0, y1 - y0, zorder=-1, **_HATCH))
     aspect = "equal" if 1 / 4 <= (x1 - x0) / (y1 - y0) <= 4 else "auto"
     shown = ax.imshow(
-        image, origin="lower", extent=(x0, x1, y0, y1), aspect=aspect, interpolation="nearest", **style
+        image,
+        origin="lower",
+        extent=(x0, x1, y0, y1),
+        aspect=aspect,
+        interpolation="nearest",
+        **style,
     )
     ax.set(xlim=(x0, x1), ylim=(y0, y1))
     return shown
@@ -95,7 +100,9 @@ def plot_regions(
         numbers = range(len(r.classes)) if named is None else sorted(named[:_MOST_IN_LEGEND])
         entries = [(Patch(facecolor=colours[k]), str(r.classes[k])) for k in numbers]
         entries += [(Patch(**_HATCH), "undefined")] * int(has_undefined)
-        _legend(ax, entries, "largest" if named is not None and len(named) > _MOST_IN_LEGEND else None)
+        _legend(
+            ax, entries, "largest" if named is not None and len(named) > _MOST_IN_LEGEND else None
+        )
     return ax
 
 

@@ -121,7 +121,9 @@ def sweep(
     found = plane_of(model, net, plane)
     if net is None:
         return _sweep_callable(Predictions(model, found, classes), grid, out, progress)
-    series = _Series.of(net if classes is None else Network(net.layers, net.readout, classes), [found])
+    series = _Series.of(
+        net if classes is None else Network(net.layers, net.readout, classes), [found]
+    )
     assert series.program.rule is not None
     dtype = series.program.rule.label_type
     if out is not None:
@@ -210,17 +212,24 @@ def sweep_many(
     planes = [planes] if isinstance(planes, Plane) else list(planes)
     if planes and np.isscalar(planes[0]):
         planes = [planes]
-    if isinstance(models, HyperArray) or (isinstance(models, np.ndarray) and models.dtype != object):
+    if isinstance(models, HyperArray) or (
+        isinstance(models, np.ndarray) and models.dtype != object
+    ):
         series = [_stacked_neurons(models, bias, activation or "split_step", planes)]
     elif bias is not None or activation is not None:
         raise TypeError("bias and activation go with stacked weights, not with models")
     else:
         models = list(models) if isinstance(models, list | tuple | np.ndarray) else [models]
         _require_pairing(len(models), len(planes))
-        pairs = [(m, planes if len(models) == 1 else [planes[k % len(planes)]]) for k, m in enumerate(models)]
+        pairs = [
+            (m, planes if len(models) == 1 else [planes[k % len(planes)]])
+            for k, m in enumerate(models)
+        ]
         nets = [as_network(model) for model in models]
         if None in nets:
-            found = [sweep(m, p, shape, method=method, progress=progress) for m, ps in pairs for p in ps]
+            found = [
+                sweep(m, p, shape, method=method, progress=progress) for m, ps in pairs for p in ps
+            ]
             return ManyRegions([r.labels[None] for r in found], [[r].__getitem__ for r in found])
         series = [
             _Series.of(net, [plane_of(model, net, plane) for plane in own])
@@ -235,18 +244,21 @@ def sweep_many(
     ]
     with progress_bar(progress, "sweep") as report:
         proved = _run(series, labels, grid, method, report)
-    makers = [partial(s.regions, grid, *rest) for s, *rest in zip(series, labels, proved, strict=True)]
-    return ManyRegions(labels, list(makers))
+    results = zip(series, labels, proved, strict=True)
+    return ManyRegions(labels, [partial(s.regions, grid, own, n) for s, own, n in results])
 
 
 def _require_pairing(models: int, planes: int) -> None:
     if not (models and planes) or (1 not in (models, planes) and models != planes):
         raise ValueError(
-            f"wanted one model, one plane or as many of each, got {models} models and {planes} planes"
+            "wanted one model, one plane or as many of each, "
+            f"got {models} models and {planes} planes"
         )
 
 
-def _stacked_neurons(weights: Numbers, bias: Numbers, f: ActivationLike, planes: list[Any]) -> _Series:
+def _stacked_neurons(
+    weights: Numbers, bias: Numbers, f: ActivationLike, planes: list[Any]
+) -> _Series:
     """The neurons are the units of one layer, and each unit becomes a picture."""
     weights = weights.reshape(-1, 1) if weights.ndim == 1 else weights
     layer = Dense(weights, bias)

@@ -15,7 +15,9 @@ def sklearn_layers(mlp: Any) -> list[Dense]:
     if not hasattr(mlp, "coefs_"):
         raise TypeError(f"wanted a fitted MLPClassifier or MLPRegressor, got {mlp!r:.80}")
     if mlp.out_activation_ == "exp" or (mlp.out_activation_ == "logistic" and mlp.n_outputs_ > 1):
-        raise ValueError("wanted one class or plain targets per sample, got a multilabel or Poisson model")
+        raise ValueError(
+            "wanted one class or plain targets per sample, got a multilabel or Poisson model"
+        )
     hidden = {"logistic": "sigmoid"}.get(mlp.activation, mlp.activation)
     names = [hidden] * (len(mlp.coefs_) - 1) + [None]
     return [Dense(w.T, b, f) for w, b, f in zip(mlp.coefs_, mlp.intercepts_, names, strict=True)]
@@ -68,7 +70,8 @@ def _activation(module: Any) -> Activation:
     if kind is nn.Softplus and module.beta == 1 and module.threshold >= 20:
         return activation("split_softplus")
     raise UnknownModuleError(
-        f"cannot convert {module!r:.80}: wanted Linear layers and ReLU, LeakyReLU, ELU, SELU, GELU, "
+        f"cannot convert {module!r:.80}: wanted Linear layers and "
+        "ReLU, LeakyReLU, ELU, SELU, GELU, "
         "Softplus, Sigmoid, Tanh or hyperkernels' own. hk.sweep takes any module as a callable"
     )
 

@@ -85,7 +85,9 @@ def read_data(
     program, classes = problem
     samples, shape = program.samples(x)
     if len(shape) != 1 or not len(samples):
-        raise ValueError(f"x must be (samples, inputs) with at least one sample, got samples {shape}")
+        raise ValueError(
+            f"x must be (samples, inputs) with at least one sample, got samples {shape}"
+        )
     if classes is None:
         wanted, units = gate.read_as(y, program.algebra, "y"), len(program.steps[-1].bias)
         if wanted.shape[1:-1] not in ((units,), () if units == 1 else (units,)) or wanted.ndim < 2:

@@ -57,7 +57,8 @@ class Dense:
         require_finite("weight", weights)
         require_finite("bias", offsets)
         self.weight_parts, self.bias_parts = (
-            np.array(gate.embedded(parts, algebra), dtype, order="C") for parts in (weights, offsets)
+            np.array(gate.embedded(parts, algebra), dtype, order="C")
+            for parts in (weights, offsets)
         )
         self.algebra = algebra
 
@@ -128,7 +129,13 @@ class Dense:
         if algebra is not self.algebra:
             weight, bias = gate.embedded(weight, algebra), gate.embedded(bias, algebra)
         return Step(
-            algebra.scheme, weight, bias, self._activation, algebra, self.shift_parts, self.normalize
+            algebra.scheme,
+            weight,
+            bias,
+            self._activation,
+            algebra,
+            self.shift_parts,
+            self.normalize,
         )
 
     def __call__(self, x: Numbers) -> Numbers:

@@ -47,14 +47,16 @@ def layers_for(
     seed: Any,
 ) -> list[Dense]:
     if np.ndim(sizes) != 1 or len(sizes) < 2:
-        raise ValueError(f"sizes must list the inputs, any hidden layers and the outputs, got {sizes}")
+        raise ValueError(
+            f"sizes must list the inputs, any hidden layers and the outputs, got {sizes}"
+        )
     sizes = [whole_number("a layer's size", size, 1) for size in sizes]
     f, rng = hidden_activation(activation), np.random.default_rng(seed)
     normalize = needs_normalizing(f, algebra) if normalize is None else normalize
     gain = _gain(f, algebra)
     # The factor by which a weight of independent unit components scales a mean square.
     spread = np.sum(algebra.table**2) / algebra.dim
-    layers = []
+    layers: list[Dense] = []
     for depth, (inputs, units) in enumerate(pairwise(sizes), 2):
         require_memory((units, inputs, algebra.dim), 16)
         is_hidden = depth < len(sizes)

@@ -47,11 +47,14 @@ def encode(labels: Array, classes: Array) -> Array:
     index = {label: k for k, label in enumerate(classes.tolist())}
     numbers = np.empty(len(labels), label_type(len(classes)))
     for start, slab in slabs(labels):
-        found, inverse = (slab, ...) if slab.dtype == object else np.unique(slab, return_inverse=True)
+        found, inverse = (
+            (slab, ...) if slab.dtype == object else np.unique(slab, return_inverse=True)
+        )
         try:
             numbers[start : start + _SLAB] = np.array([index[x] for x in found.tolist()])[inverse]
         except KeyError as error:
             raise ValueError(
-                f"the label {error} is not among the classes {np.array2string(classes, separator=', ')}"
+                f"the label {error} is not among the classes "
+                f"{np.array2string(classes, separator=', ')}"
             ) from None
     return numbers

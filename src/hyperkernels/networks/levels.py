@@ -61,7 +61,7 @@ class Levels(NamedTuple):
             return self._real_inverse(levels)
         if lift == "HYPERBOLIC":
             plus, minus = self._real_inverse(levels[0] + levels[1] * np.array([1, -1]))
-            return np.array([plus + minus, plus - minus]) / 2
+            return np.array([(plus + minus) / 2, (plus - minus) / 2])
         return gate.parts(self._complex_inverse(complex(*levels[:2])))
 
     def _real_inverse(self, levels: Array) -> Array:

@@ -51,7 +51,9 @@ def linear(
         result = destination.parts
     if samples.size and weights.size:
         kernels, (rows, results) = modules[dtype], _as_matrices(samples, result)
-        fast, direct = (s.opposite.compiled(kernels) for s in schemes_for(algebra, weights, samples))
+        fast, direct = (
+            s.opposite.compiled(kernels) for s in schemes_for(algebra, weights, samples)
+        )
         kernels.matmul(fast, direct, rows, weights.swapaxes(0, 1), results, offsets, kernel)
     else:
         result[...] = 0 if offsets is None else offsets

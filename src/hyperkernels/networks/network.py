@@ -69,7 +69,9 @@ class Network:
             seed: For the starting weights.
         """
         found, dtype = find_algebra(algebra), float_type(dtype)
-        return Network(layers_for(found, sizes, activation, normalize, dtype, seed), readout, classes)
+        return Network(
+            layers_for(found, sizes, activation, normalize, dtype, seed), readout, classes
+        )
 
     @staticmethod
     def from_sklearn(mlp: Any) -> "Network":
@@ -92,7 +94,8 @@ class Network:
             units, inputs, _ = layer.weight_parts.shape
             if index and inputs != outputs:
                 raise ValueError(
-                    f"layer {index} takes {inputs} inputs, but layer {index - 1} has {outputs} outputs"
+                    f"layer {index} takes {inputs} inputs, "
+                    f"but layer {index - 1} has {outputs} outputs"
                 )
             algebra, outputs = gate.common_algebra(algebra, layer.algebra), units
             dtype = FLOAT64 if layer.weight_parts.itemsize == 8 else dtype
@@ -181,7 +184,9 @@ class Network:
         gradient = gate.read_as(grad, program.algebra, "grad")
         wanted = (*shape, self.layers[-1].outputs)
         if gradient.shape[:-1] not in (wanted, shape if wanted[-1] == 1 else wanted):
-            raise ValueError(f"grad must have the outputs' shape {wanted}, got {gradient.shape[:-1]}")
+            raise ValueError(
+                f"grad must have the outputs' shape {wanted}, got {gradient.shape[:-1]}"
+            )
         gradient = gradient.reshape(len(samples), wanted[-1], gradient.shape[-1])
         result = program.pull_back(samples, gradient)
         return gate.wrap(program.algebra, result.reshape(*shape, *result.shape[1:]))

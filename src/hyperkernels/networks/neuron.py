@@ -39,7 +39,9 @@ class Neuron(Network):
     ) -> None:
         algebra, parts = gate.read(weights, "weights")
         if parts.ndim > 2 and parts.shape[:-2] != (1,):
-            raise ValueError(f"a neuron's weights must have shape (inputs,), got {parts.shape[:-1]}")
+            raise ValueError(
+                f"a neuron's weights must have shape (inputs,), got {parts.shape[:-1]}"
+            )
         row = gate.wrap(algebra, parts.reshape(1, -1, algebra.dim))
         super().__init__([Dense(row, bias, activation)], readout, classes)
 
@@ -78,7 +80,8 @@ class Neuron(Network):
         return found if levels is None else found._replace(given=read_levels(levels))
 
     def _real_layer(self) -> tuple[Array, Array]:
-        return self.layers[0].real_matrix().astype(float), self.layers[0].bias_parts[0].astype(float)
+        (layer,) = self.layers
+        return layer.real_matrix().astype(float), layer.bias_parts[0].astype(float)
 
     def crossing(self, levels: Numbers = None) -> Numbers:
         """The input, of shape (inputs,), nearest to 0 at which all the boundaries meet.
@@ -92,23 +95,29 @@ class Neuron(Network):
         return gate.wrap(self.algebra, point.reshape(-1, self.algebra.dim))
 
     def boundary_kind(self, levels: Numbers = None, tolerance: float = 1e-6) -> str:
-        """ "orthogonal", "parallel" or "neither", to within `tolerance` radians."""
+        """One of "orthogonal", "parallel" and "neither", to within `tolerance` radians."""
         normals = self._levels(levels).slopes() @ self._real_layer()[0]
         if len(normals) != 2 or not normals.any(axis=1).all():
-            raise ValueError("this needs two boundaries: two components, and weights that are not 0")
+            raise ValueError(
+                "this needs two boundaries: two components, and weights that are not 0"
+            )
         angle = angle_between(normals[0], normals[1])
         if abs(angle - math.pi / 2) <= tolerance:
             return "orthogonal"
         return "parallel" if min(angle, math.pi - angle) <= tolerance else "neither"
 
-    def level_curves(self, levels: Numbers = None, span: float = 4, points: int = 201) -> list[Array]:
+    def level_curves(
+        self, levels: Numbers = None, span: float = 4, points: int = 201
+    ) -> list[Array]:
         """For one input x + uy, each component's level curve as a (points, 2) array of (x, y).
 
         The curves are traced while the other component of the net input runs over ±span.
         """
         matrix, bias = self._real_layer()
         if matrix.shape != (2, 2):
-            raise ValueError(f"level curves need two real coordinates in all, got {matrix.shape[1]}")
+            raise ValueError(
+                f"level curves need two real coordinates in all, got {matrix.shape[1]}"
+            )
         found = self._levels(levels)
         t = np.linspace(-1, 1, whole_number("points", points, 2)) * real_number("span", span)
         if np.linalg.matrix_rank(matrix) == 2:

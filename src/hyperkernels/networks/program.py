@@ -47,13 +47,13 @@ class Program(NamedTuple):
         return Program(self.algebra, self.dtype, steps, rule)
 
     def separated(self) -> "Program":
-        """Hidden hyperbolic lifts stay in the idempotent basis, where they are split activations."""
+        """Hidden hyperbolic lifts stay in the idempotent basis, where they are split."""
         if self.algebra is not HYPERBOLIC:
             return self
         steps, entering = [], False
         for step in self.steps:
-            leaving = step is not self.steps[-1] and step.activation.lifts.get("hyperbolic")
-            leaving = bool(leaving) and not step.normalize
+            is_lifted = "hyperbolic" in step.activation.lifts
+            leaving = is_lifted and not step.normalize and step is not self.steps[-1]
             if step.scheme is not None and (entering or leaving):
                 step = step._replace(scheme=_rebased(step.scheme, entering, leaving))
             if leaving:
@@ -89,7 +89,9 @@ class Program(NamedTuple):
         if parts.ndim < 2 or parts.shape[-2] != inputs:
             raise ValueError(f"x must have shape (samples, {inputs}), got {parts.shape[:-1]}")
         shape = parts.shape[:-2]
-        return (parts if len(shape) == 1 else parts.reshape(math.prod(shape), *parts.shape[-2:])), shape
+        return (
+            parts if len(shape) == 1 else parts.reshape(math.prod(shape), *parts.shape[-2:])
+        ), shape
 
     def outputs(self, x: Numbers) -> Numbers:
         samples, shape = self.samples(x)

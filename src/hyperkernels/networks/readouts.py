@@ -87,7 +87,12 @@ class Rule(NamedTuple):
 
     def compiled(self, dtype: DType) -> tuple[Any, ...]:
         constants = None if self.constants is None else np.ascontiguousarray(self.constants, dtype)
-        return modules[dtype].ReadoutKind[f"{self.kind}_READOUT"], self.planes, constants, self.owners
+        return (
+            modules[dtype].ReadoutKind[f"{self.kind}_READOUT"],
+            self.planes,
+            constants,
+            self.owners,
+        )
 
     def pooled(self, probabilities: Array) -> Array:
         if self.owners is None:
@@ -154,7 +159,9 @@ def _quadrant_rule(readout: Quadrant, algebra: Algebra, outputs: int, f: Activat
     if readout.classes is not None:
         labels = readout.classes.tolist()
         if len(labels) != 2**dim:
-            raise ValueError(f"{algebra.name} outputs have {2**dim} quadrants, got {len(labels)} classes")
+            raise ValueError(
+                f"{algebra.name} outputs have {2**dim} quadrants, got {len(labels)} classes"
+            )
         index = {label: k for k, label in enumerate(dict.fromkeys(labels))}
         numbers = np.array([index[label] for label in labels], np.intc)
         classes = readout.classes[np.unique(numbers, return_index=True)[1]]

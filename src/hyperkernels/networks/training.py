@@ -120,7 +120,7 @@ def fit(
         DivergenceError: If the loss or a weight blows up.
     """
     problem = pose(self, y, loss, classes)
-    data, program = read_data(problem, x, y, sample_weight, class_weight), problem.program
+    data = read_data(problem, x, y, sample_weight, class_weight)
     shuffle_key, split_key = np.random.default_rng(seed).integers(1, 2**62, 2).tolist()
     samples, count, held_out = _split(problem, data, validation, split_key)
     batch_size = min(whole_number("batch_size", batch_size, 1), count)
@@ -149,12 +149,17 @@ def fit(
         run.require_sane_end(history, problem, data)
     finally:
         _keep(self, problem, run.kept or trainer.read("CURRENT"))
-        self.optimizer_state = None if run.diverged else OptimizerState(
-            optimizer,
-            trainer.kernel.updates,
-            (state.epochs if state else 0) + trainer.kernel.steps // math.ceil(count / batch_size),
-            trainer.read("FIRST_MOMENT"),
-            trainer.read("SECOND_MOMENT"),
+        self.optimizer_state = (
+            None
+            if run.diverged
+            else OptimizerState(
+                optimizer,
+                trainer.kernel.updates,
+                (state.epochs if state else 0)
+                + trainer.kernel.steps // math.ceil(count / batch_size),
+                trainer.read("FIRST_MOMENT"),
+                trainer.read("SECOND_MOMENT"),
+            )
         )
     return history
 
@@ -253,7 +258,7 @@ class _Run:
         return History(self.losses[: len(scores)], np.array(scores), best)
 
     def require_sane_end(self, history: History, problem: Problem, data: Data) -> None:
-        """A loss can blow up and stay finite. It is judged against guessing and against the start."""
+        """A loss can blow up and stay finite. It is judged against guessing and the start."""
         if not len(history.loss):
             return
         if problem.classes is None:
@@ -278,6 +283,7 @@ class _Run:
     def fail(self, step: int, layer: int, reason: str) -> None:
         self.diverged = True
         raise DivergenceError(
-            f"training diverged at step {step}, in layer {layer}: {reason}. The last finite weights "
-            "are kept. Lower learning_rate, set clip_norm, scale the data, or use normalize=True"
+            f"training diverged at step {step}, in layer {layer}: {reason}. "
+            "The last finite weights are kept. "
+            "Lower learning_rate, set clip_norm, scale the data, or use normalize=True"
         )

@@ -109,13 +109,15 @@ cdef class ActivationJob(ElementwiseJob):
 
 
 cdef inline void magnify_tiny(const Activation* f, Tile* z) noexcept nogil:
-    """Near 0 a slice's Jacobian depends on direction alone, and subnormal lengths blur that."""
+    """Near 0 these Jacobians depend on direction alone, and subnormal lengths blur that."""
     cdef Size i, n = plane_size(z)
     cdef int c
     cdef Lanes scale
-    if f.lift != SLICE_LIFT:
+    cdef Mask tiny
+    if not (f.lift == SLICE_LIFT or (f.lift == COMPLEX_LIFT and f.curve.function == PARTITIONED)):
         return
     for i in range(n):
-        scale = select(largest_part(z.data + i, z.dim, n) < SMALLEST * 2.0**20, 2.0**50, 1)
-        for c in range(z.dim):
+        tiny = largest_part(z.data + i, z.dim, n) < SMALLEST * 2.0**20
+        scale = select(tiny, 2.0**50, 1)
+        for c in range(z.dim if any_lane(tiny) else 0):
             z.data[c * n + i] = z.data[c * n + i] * scale

@@ -183,7 +183,7 @@ cdef inline void lift_axial(
                 | ((fabs(results[i]) < SMALLEST) & (lengths[i] < 2.0**-10) & (shifts[i] == 0)),
                 slopes[3 * plane + i], results[i] / lengths[i]
             )
-            slopes[RATIO_PLANE * plane + i] = clamp(ratio, LARGEST)
+            slopes[RATIO_PLANE * plane + i] = ratio
             for c in range(parts):
                 slopes[(AXIS_PLANE + sliced + c) * plane + i] = vector[c * plane + i]
         for c in range(parts):
@@ -223,5 +223,7 @@ cdef void activate(const Activation* f, Tile* z, Lanes* slopes, const real* shif
             n = min(<Size>CHUNK, plane - start)
             for i in range(n if shifts else 0):
                 spread[i] = splat(shifts[(start + i) // z.width])
-            lift_chunk(f, z.data + start, z.dim, n, slopes + start if slopes else NULL, plane, spread)
+            lift_chunk(
+                f, z.data + start, z.dim, n, slopes + start if slopes else NULL, plane, spread
+            )
             start += n

@@ -8,7 +8,9 @@ cdef inline void add_piece_as(
     cdef Piece p
     cdef Number value, slope, jump
     cdef Size i, edge
-    memcpy(&p, &f.pieces[index], sizeof(Piece) - (kind != POLYNOMIAL_PIECE) * sizeof(p.coefficients))
+    memcpy(
+        &p, &f.pieces[index], sizeof(Piece) - (kind != POLYNOMIAL_PIECE) * sizeof(p.coefficients)
+    )
     weights += index * n
     for i in range(n):
         piece_at(kind, &p, pair(x[i], y[i]), &value, &slope)

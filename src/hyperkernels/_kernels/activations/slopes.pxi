@@ -5,7 +5,7 @@ cdef inline void apply_axial(
 ) noexcept nogil:
     cdef Size i
     cdef int c
-    cdef Lanes along, image, axis, ratio
+    cdef Lanes along, across, image, axis, ratio
     for i in range(n):
         along = 0
         for c in range(sliced, dim):
@@ -17,7 +17,8 @@ cdef inline void apply_axial(
         ratio = slopes[RATIO_PLANE * n + i]
         for c in range(sliced, dim):
             axis = slopes[(AXIS_PLANE + c) * n + i]
-            v[c * n + i] = fma(axis, image, ratio * fnma(axis, along, v[c * n + i]))
+            across = fnma(axis, along, v[c * n + i])
+            v[c * n + i] = fma(axis, image, select(across == 0, 0, ratio * across))
 
 
 cdef void apply_slopes(

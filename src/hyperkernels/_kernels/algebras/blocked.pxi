@@ -102,7 +102,9 @@ cdef class BlockedProduct(MatmulJob):
                 column = panel * PANEL
                 gather(
                     moved(b, row, column),
-                    planes_at(<real*>planes + column * depth + row * PANEL, PANEL, self.b_size * WIDTH),
+                    planes_at(
+                        <real*>planes + column * depth + row * PANEL, PANEL, self.b_size * WIDTH
+                    ),
                     rows, min(<Size>PANEL, columns - column), NULL
                 )
             row += rows
@@ -146,7 +148,9 @@ cdef class BlockedProduct(MatmulJob):
             )
             done += depth
 
-    cdef void block(self, Operands o, Size rows, Size columns, View bias, Lanes* scratch) noexcept nogil:
+    cdef void block(
+        self, Operands o, Size rows, Size columns, View bias, Lanes* scratch
+    ) noexcept nogil:
         cdef Tile sums = row_tile(
             scratch + (o.c.dim + 1) * (self.a_size + self.b_size), o.c.dim, columns
         )

@@ -29,7 +29,9 @@ cdef class MatmulJob(Job):
         """Set the block sizes and start()."""
         raise NotImplementedError
 
-    cdef void block(self, Operands o, Size rows, Size columns, View bias, Lanes* scratch) noexcept nogil:
+    cdef void block(
+        self, Operands o, Size rows, Size columns, View bias, Lanes* scratch
+    ) noexcept nogil:
         pass
 
     cdef Size blocks_per_matrix(self) noexcept nogil:

@@ -30,7 +30,9 @@ cdef struct Block:
     const real* bias  # [component][row], optional
 
 
-cdef inline Factor factor_at(const Lanes* planes, Size plane, Size size, Lanes* room) noexcept nogil:
+cdef inline Factor factor_at(
+    const Lanes* planes, Size plane, Size size, Lanes* room
+) noexcept nogil:
     cdef Factor f
     f.planes = planes
     f.plane = plane

@@ -50,7 +50,9 @@ cdef inline void dot_rows(
         )
 
 
-cdef void store_numbers(View c, const real* sums, Size row_step, Size rows, Size columns) noexcept nogil:
+cdef void store_numbers(
+    View c, const real* sums, Size row_step, Size rows, Size columns
+) noexcept nogil:
     """Copy rows of whole numbers to the result."""
     cdef Size row, j
     cdef int part
@@ -103,7 +105,7 @@ cdef class NarrowProduct(MatmulJob):
     cdef void expand(self, View b, Size depth, int a_dim, Lanes* scratch) noexcept nogil:
         """The scratch starts with the address of the block of b that it holds, to reuse it."""
         cdef real* expanded = <real*>(scratch + 1)
-        cdef Size step, j, dim = self.direct.dim
+        cdef Size _step, j, dim = self.direct.dim
         cdef Size down = 1 if self.by_dots else self.row_step
         cdef Size across = self.block_depth * a_dim if self.by_dots else 1
         cdef int index
@@ -120,10 +122,14 @@ cdef class NarrowProduct(MatmulJob):
             for j in range(self.n):
                 target = expanded + t.left * down + (j * dim + t.part) * across
                 source = b.data + j * b.column_step + t.right * b.part_step
-                for step in range(depth):
-                    target[step * a_dim * down] += t.factor * (<real*>(source + step * b.row_step))[0]
+                for _step in range(depth):
+                    target[0] += t.factor * (<const real*>source)[0]
+                    target += a_dim * down
+                    source += b.row_step
 
-    cdef void block(self, Operands o, Size rows, Size columns, View bias, Lanes* scratch) noexcept nogil:
+    cdef void block(
+        self, Operands o, Size rows, Size columns, View bias, Lanes* scratch
+    ) noexcept nogil:
         cdef real* expanded = <real*>(scratch + 1)
         cdef real* sums = <real*>(scratch + 1 + self.expanded_size)
         cdef Size done = 0, depth, row, length, a_step = o.a.row_step // <Size>sizeof(real)
@@ -184,7 +190,9 @@ cdef class ShortProduct(MatmulJob):
     cdef double cycles(self) noexcept nogil:
         return 200 + <double>self.m * self.n * (self.k + 8) * term_count(self.direct) / WIDTH
 
-    cdef void block(self, Operands o, Size rows, Size columns, View bias, Lanes* scratch) noexcept nogil:
+    cdef void block(
+        self, Operands o, Size rows, Size columns, View bias, Lanes* scratch
+    ) noexcept nogil:
         cdef Planes a = planes_at(scratch, self.block_depth, rows * self.block_depth)
         cdef real* raw = <real*>(scratch + self.a_size)
         cdef Lanes* tail = scratch + self.a_size + self.raw_size

@@ -195,7 +195,9 @@ cdef inline void move_block(
                 )
 
 
-cdef void read_block(View* v, Planes* p, Size rows, Size columns, const int64_t* order) noexcept nogil:
+cdef void read_block(
+    View* v, Planes* p, Size rows, Size columns, const int64_t* order
+) noexcept nogil:
     if v.itemsize == 4:
         move_block(<float*>v.data, v, p[0], rows, columns, order, False)
     else:
@@ -209,7 +211,9 @@ cdef void write_block(View* v, Planes* p, Size rows, Size columns) noexcept nogi
         move_block(<double*>v.data, v, p[0], rows, columns, NULL, True)
 
 
-cdef inline void gather(View v, Planes p, Size rows, Size columns, const int64_t* order) noexcept nogil:
+cdef inline void gather(
+    View v, Planes p, Size rows, Size columns, const int64_t* order
+) noexcept nogil:
     """Read the top left of v, or the columns that `order` lists, and leave the padding alone."""
     read_block(&v, &p, rows, columns, order)
 

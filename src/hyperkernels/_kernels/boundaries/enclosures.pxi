@@ -102,7 +102,9 @@ cdef int measure_gains(Gains* gains, Arena arena, const Layer* layer) except -1:
     gains.rounding = 1.25 * (layer.inputs + additions) * EPSILON * most
     for c in range(layer.dim):
         for i in range(layer.units):
-            gains.bias_rounding[i] += additions * EPSILON * math.fabs(layer.bias[c * layer.units + i])
+            gains.bias_rounding[i] += additions * EPSILON * math.fabs(
+                layer.bias[c * layer.units + i]
+            )
     return 0
 
 
@@ -148,7 +150,8 @@ cdef void enclose_normalization(Enclosure* e, Lanes* room) noexcept nogil:
             leaning = fma(lengths[at] * factor, e.radius[at] * factor, leaning)
         leaning = leaning * (1.0 / units)
         relative = scaled_length(reaches + i, units, width, factor) * (1 / math.sqrt(units))
-        excess = select(relative < 0.75, relative * relative / (1 - relative), INFINITE) + 4 * rounding
+        excess = select(relative < 0.75, relative * relative / (1 - relative), INFINITE)
+        excess = excess + 4 * rounding
         for unit in range(units):
             at = unit * width + i
             e.radius[at] = factor * (

@@ -23,7 +23,9 @@ cdef void enclose_lengths(Enclosure* y, Enclosure* evidence) noexcept nogil:
         )
 
 
-cdef void enclose_distances(const Readout* r, const Enclosure* y, Enclosure* evidence) noexcept nogil:
+cdef void enclose_distances(
+    const Readout* r, const Enclosure* y, Enclosure* evidence
+) noexcept nogil:
     """The squared length of the change is left out: it is the same for every code."""
     cdef Size i, j, k, at, width = y.centre.width, count = y.centre.dim * y.centre.units
     cdef Lanes gap, across, down, radius, reach, distance

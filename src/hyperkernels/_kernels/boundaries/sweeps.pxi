@@ -22,7 +22,9 @@ cdef inline double bound_cycles(const Net* net) noexcept nogil:
     return cycles / WIDTH + 80
 
 
-cdef inline void midpoint(const real* axis, Size first, Size count, real* centre, real* half) noexcept nogil:
+cdef inline void midpoint(
+    const real* axis, Size first, Size count, real* centre, real* half
+) noexcept nogil:
     cdef real low = axis[first], high = axis[first + count - 1]
     centre[0] = 0.5 * low + 0.5 * high
     half[0] = max(high - centre[0], centre[0] - low) * (1 + 2 * EPSILON)
@@ -37,7 +39,9 @@ cdef void prove_blocks(
     cdef const real* frame
     fill(places[0], 4 * BOUND_WIDTH, 0)
     for i in range(count):
-        midpoint(p.xs, blocks[i].column, blocks[i].columns, <real*>places[0] + i, <real*>places[2] + i)
+        midpoint(
+            p.xs, blocks[i].column, blocks[i].columns, <real*>places[0] + i, <real*>places[2] + i
+        )
         midpoint(p.ys, blocks[i].row, blocks[i].rows, <real*>places[1] + i, <real*>places[3] + i)
     span_plane(p.frame, places[0], places[1], &e.centre)
     fill(e.radius, n, SMALLEST)
@@ -182,12 +186,16 @@ def sweep(list groups, Size rows, Size columns, bint proving, progress):
     job.task_rows = job.task_columns = side
     if not any_proofs:
         job.task_columns = even_step(columns, 4096, 64)
-        job.task_rows = even_step(rows, max(1, min(rows * count // 32, 262144 // job.task_columns)), 1)
+        job.task_rows = even_step(
+            rows, max(1, min(rows * count // 32, 262144 // job.task_columns)), 1
+        )
     job.task_count = count * job.tasks_per_picture()
     cdef cnp.npy_intp shape[2]
     shape[0], shape[1] = count, job.tasks_per_picture()
     cdef cnp.ndarray proved = cnp.PyArray_ZEROS(2, shape, cnp.NPY_INT64, False)
     job.proved = <int64_t*>cnp.PyArray_DATA(proved)
-    job.prepare(job.task_count, cycles, size + ceil_div(STACK_ROOM * sizeof(Rectangle), sizeof(Lanes)))
+    job.prepare(
+        job.task_count, cycles, size + ceil_div(STACK_ROOM * sizeof(Rectangle), sizeof(Lanes))
+    )
     job.run(job.task_count)
     return proved.sum(1)

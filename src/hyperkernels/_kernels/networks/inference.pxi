@@ -57,7 +57,9 @@ cdef class ForwardJob(SampleJob):
             store_samples(self.out, start, count, &y)
         elif self.answer == LABELS:
             decide(r, &y, room, scores.data)
-            write_labels(moved(self.out, start, 0).data, self.out.itemsize, <real*>scores.data, count)
+            write_labels(
+                moved(self.out, start, 0).data, self.out.itemsize, <real*>scores.data, count
+            )
         else:
             scores.units = score_count(r)
             write_scores(r, read_evidence(r, &y, room), width, scores.data)

@@ -98,7 +98,8 @@ cdef Lanes squared_error(const Tile* y, const Lanes* weights, Tile* g) noexcept 
 
 
 cdef Lanes cross_entropy(
-    const Readout* r, const Tile* y, const Lanes* classes, const Lanes* weights, Tile* g, Lanes* room
+    const Readout* r, const Tile* y, const Lanes* classes, const Lanes* weights,
+    Tile* g, Lanes* room
 ) noexcept nogil:
     """`room` takes the evidence, the scores, and the scores of each sample's own class."""
     cdef Size i, j, bit, width = y.width, count = score_count(r)

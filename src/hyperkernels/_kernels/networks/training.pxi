@@ -117,7 +117,9 @@ cdef class Trainer(Job):
         cdef const Parameters* p = &self.parameters[index]
         cdef Lanes* data = self.slots[<int>slot]
         cdef Size row = layer.row_size * WIDTH, units = layer.units
-        move_array(weight, planes_at(data + p.weights, row, units * row), units, layer.inputs, storing)
+        move_array(
+            weight, planes_at(data + p.weights, row, units * row), units, layer.inputs, storing
+        )
         move_array(bias, planes_at(data + p.bias, 0, units), 1, units, storing)
         if layer.shifts:
             move_array(shifts, planes_at(data + p.shifts, 0, units), 1, units, storing)

@@ -20,8 +20,9 @@ KERNELS = Path("src/hyperkernels/_kernels")
 PRECISIONS = {"float32": "float", "float64": "double"}
 TARGETS = {"baseline": []}
 if platform.machine().lower() in ("x86_64", "amd64"):
-    TARGETS["avx2"] = ["-mavx2", "-mfma"]
-    TARGETS["avx512"] = ["-march=skylake-avx512", "-mprefer-vector-width=512"]
+    # The preferred width also sets that of struct copies, and narrower ones stall the next load.
+    TARGETS["avx2"] = ["-mavx2", "-mfma", "-mprefer-vector-width=256"]
+    TARGETS["avx512"] = ["-march=x86-64-v4", "-mprefer-vector-width=512"]
 
 OPENMP = ["-fopenmp"]
 FLAGS = [

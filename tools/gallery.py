@@ -12,7 +12,9 @@ line = np.linspace(-4, 4, 200)
 points = np.stack(np.meshgrid(line, line), axis=-1)
 panels = [("complex", name) for name in hk.activations("complex")]
 panels += [
-    ("hyperbolic", name) for name, row in hk.activations().items() if "hyperbolic" in row["algebras"]
+    ("hyperbolic", name)
+    for name, row in hk.activations().items()
+    if "hyperbolic" in row["algebras"]
 ]
 
 figure, axes = plt.subplots(-(-len(panels) // 6), 6, figsize=(10, 10.8), layout="constrained")

@@ -50,7 +50,7 @@ class Trainer:
         self,
         model: Model,
         backward: list[Bilinear],
-        outer: Bilinear,
+        outer: list[Bilinear],
         trainable: list[bool],
         batch_size: int,
     ) -> None: ...

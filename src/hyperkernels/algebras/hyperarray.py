@@ -9,7 +9,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
 from hyperkernels._checks import Array, DType, float_type
-from hyperkernels.algebras import functions, gate, numpy_api
+from hyperkernels.algebras import functions, gate, numpy_api, products
 from hyperkernels.algebras.algebra import COMPLEX, REAL, Algebra
 from hyperkernels.algebras.algebra import algebra as find_algebra
 
@@ -82,6 +82,12 @@ class HyperArray(NDArrayOperatorsMixin):
     @property
     def mT(self) -> "HyperArray":
         return self.swapaxes(-1, -2)
+
+    def __mul__(self, other: "Numbers") -> "Numbers":  # NumPy's dispatch would cost more than it
+        return products.multiply(self, other)
+
+    def __matmul__(self, other: "Numbers") -> "Numbers":
+        return products.matmul(self, other)
 
     def __len__(self) -> int:
         return len(self.real)

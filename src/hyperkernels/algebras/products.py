@@ -56,35 +56,53 @@ def multiply_add(a: "Numbers", b: "Numbers", c: "Numbers", out: "Numbers" = None
 
 def multiply(a: "Numbers", b: "Numbers", out: "Numbers" = None) -> "Numbers":
     """a * b, number by number, with broadcasting."""
-    return multiply_add(a, b, None, out)
+    (algebra, left), (other, right) = gate.read(a), gate.read(b)
+    dtype = left.dtype
+    if not (
+        out is None and algebra is other and left.shape == right.shape and dtype is right.dtype
+    ):
+        return multiply_add(a, b, None, out)
+    kernels, result = modules[dtype], gate.allocate_like(left, dtype)
+    kernels.multiply_add(algebra.direct.compiled(kernels), left, right, None, result)
+    return gate.wrap(algebra, result)
+
+
+def _product_shape(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int, ...]:
+    if not (first and second and first[-1] == second[max(-2, -len(second))]):
+        raise ValueError(
+            f"matmul needs shapes (..., m, k) and (..., k, n), or vectors of length k, "
+            f"got {first} and {second}"
+        )
+    return (*broadcast(first[:-2], second[:-2]), *first[-2:-1], *second[1:][-1:])
 
 
 def matmul(a: "Numbers", b: "Numbers", out: "Numbers" = None) -> "Numbers":
     """a @ b, with the rules of `numpy.matmul` for vectors and stacks. One operand may be real."""
     own, left = gate.read(a, "a")
     other, right = gate.read(b, "b")
+    if out is None and own is other and left.ndim == right.ndim == 3:  # the usual small call
+        (m, k, dim), (depth, n, _), dtype = left.shape, right.shape, left.dtype
+        if k == depth and 0 < m * n * k < 2**24 and dtype is right.dtype:
+            kernels, result = modules[dtype], np.empty((m, n, dim), dtype)
+            fast, direct = own.scheme.compiled(kernels), own.direct.compiled(kernels)
+            kernels.matmul(fast, direct, left, right, result)
+            return gate.wrap(own, result)
     algebra, dtype = gate.common_algebra(own, other), gate.precision(left, right)
-    first, second = left.shape[:-1], right.shape[:-1]
-    if not (first and second and first[-1] == second[max(-2, -len(second))]):
-        raise ValueError(
-            f"matmul needs shapes (..., m, k) and (..., k, n), or vectors of length k, "
-            f"got {first} and {second}"
-        )
-    shape = (*broadcast(first[:-2], second[:-2]), *first[-2:-1], *second[1:][-1:])
+    shape = _product_shape(left.shape[:-1], right.shape[:-1])
     if out is None:
         result = allocate((*shape, algebra.dim), dtype)
     else:
         destination = gate.Destination(out, algebra, shape, dtype, [left, right], elementwise=False)
         result = destination.parts
     matrices = result
-    if len(second) == 1:
+    if right.ndim == 2:
         right, matrices = right[:, None], matrices[..., None, :]
-    if len(first) == 1:
+    if left.ndim == 2:
         left, matrices = left[None], matrices[..., None, :, :]
     if left.size and right.size:
         kernels = modules[dtype]
-        fast, direct = schemes_for(algebra, left, right)
-        kernels.matmul(fast.compiled(kernels), direct.compiled(kernels), left, right, matrices)
+        fast, direct = (s.compiled(kernels) for s in schemes_for(algebra, left, right))
+        kernels.matmul(fast, direct, left, right, matrices)
     else:
         result[...] = 0
     return gate.wrap(algebra, result) if out is None else destination.result()

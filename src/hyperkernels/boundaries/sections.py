@@ -96,7 +96,7 @@ def kernel_group(section: Section, images: Array, xs: Array, ys: Array, labels: 
     model = program._replace(steps=[first._replace(scheme=None), *program.steps[1:]]).model()
     with np.errstate(over="ignore", invalid="ignore"):
         if first.scheme is not program.algebra.times_real:
-            images = np.einsum("upvi,ki->upvk", images, first.scheme.out)
+            images = np.tensordot(images, first.scheme.out, (3, 1))
         frames = np.ascontiguousarray(images.transpose(1, 3, 0, 2), dtype)
     xs, ys = (np.broadcast_to(a.astype(dtype), (len(frames), a.shape[-1])) for a in (xs, ys))
     return model, frames, xs, ys, labels

@@ -32,7 +32,8 @@ def slabs(values: Array) -> Iterator[tuple[int, Array]]:
 def distinct(labels: Array) -> Array:
     """Sorted, without the full-size temporaries of one np.unique."""
     try:
-        found = np.unique(np.concatenate([np.unique(slab) for _, slab in slabs(labels)]))
+        # With counts NumPy sorts, which for a few classes is much faster than its hashing.
+        found = np.unique(np.concatenate([np.unique_counts(s).values for _, s in slabs(labels)]))
         missing = [label for label in found.tolist() if label is None or label != label]
     except TypeError:
         kinds = sorted({type(label).__name__ for label in labels})

@@ -31,6 +31,7 @@ class Step(NamedTuple):
     algebra: Algebra  # the one that gives the activation its meaning
     shifts: Array | None
     normalize: bool
+    idempotent: bool = False  # whether the scheme ends in that basis
 
 
 class Program(NamedTuple):
@@ -54,13 +55,13 @@ class Program(NamedTuple):
         for step in self.steps:
             is_lifted = "hyperbolic" in step.activation.lifts
             leaving = is_lifted and not step.normalize and step is not self.steps[-1]
-            if step.scheme is not None and (entering or leaving):
-                step = step._replace(scheme=_rebased(step.scheme, entering, leaving))
-            if leaving:
-                step = step._replace(bias=step.bias.dot(TO_IDEMPOTENT), algebra=REAL)
+            if entering or leaving:
+                algebra = REAL if leaving else HYPERBOLIC
+                scheme = step.scheme and _rebased(step.scheme, entering, leaving)
+                step = step._replace(scheme=scheme, algebra=algebra, idempotent=leaving)
             steps.append(step)
             entering = leaving
-        return self._replace(steps=steps)
+        return Program(self.algebra, self.dtype, steps, self.rule)
 
     def model(self) -> "Model":
         dtype, kernels = self.dtype, modules[self.dtype]
@@ -72,6 +73,7 @@ class Program(NamedTuple):
                 s.activation.compiled(s.algebra, dtype),
                 s.shifts,
                 s.normalize,
+                s.idempotent,
             )
             for s in self.steps
         ]

@@ -116,7 +116,7 @@ def work_out(readout: Readout, algebra: Algebra, outputs: int, f: Activation) ->
     elif one_of("readout", readout, ("real", "modulus", "quadrant")) == "quadrant":
         rule = _quadrant_rule(Quadrant(), algebra, outputs, f)
     elif readout == "real" and outputs == 1:
-        rule = Rule("SIGN", 1, np.zeros(1))
+        rule = Rule("SIGN", 1)
     else:
         rule = Rule(readout.upper(), outputs)
     whole_number("the number of classes", rule.scores, 1, MAX_CLASSES)
@@ -166,5 +166,5 @@ def _quadrant_rule(readout: Quadrant, algebra: Algebra, outputs: int, f: Activat
         numbers = np.array([index[label] for label in labels], np.intc)
         classes = readout.classes[np.unique(numbers, return_index=True)[1]]
         owners = numbers if len(classes) < len(labels) else None
-    constants = np.zeros(dim) if on_net_input else levels
+    constants = None if on_net_input else levels
     return Rule("QUADRANT", dim, constants, classes, owners, on_net_input)

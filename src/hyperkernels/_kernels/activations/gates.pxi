@@ -76,22 +76,28 @@ cdef inline void write_turning(
     changes[1] = times_real(change, unit.re)
 
 
-cdef inline void weigh_halves(
-    Gate gate, real point, const Lanes* x, const Lanes* y, Size n, Number* weights, Number* changes
-) noexcept nogil:
+cdef inline bint is_halves(const Partition* f) noexcept nogil:
     """Two pieces under the exp or cos gate with n = 0, which need no half angle."""
+    return f.count == 2 and f.winding == 1 and f.gate <= COS_GATE
+
+
+cdef inline void stage_halves(
+    Number* kind, const Partition* f, const Lanes* x, const Lanes* y, Size n, Polar* staged
+) noexcept nogil:
+    """Apart from weigh_halves, since a root and then a quotient make too long a chain."""
+    cdef Size i
+    for i in range(n):
+        staged[i] = polar(tamed(kind, x[i] - f.breaks[0]), tamed(kind, y[i]))
+
+
+cdef inline void weigh_halves(
+    Gate gate, const Polar* staged, Size n, Number* weights, Number* changes
+) noexcept nogil:
     cdef Size i
     cdef Polar p
-    cdef Polar staged[CHUNK]
     cdef Lanes span, ratio, small, im
     cdef Complex unit
     cdef Mask left
-    for i in range(n):  # apart, since a root and then a quotient make too long a chain
-        p = polar(tamed(weights, x[i] - point), tamed(weights, y[i]))
-        staged[i].point = p.point
-        staged[i].length = p.length
-        if changes:
-            staged[i].scale = p.scale
     for i in range(n):
         p = staged[i]
         span = p.length + fabs(p.point.re)
@@ -223,16 +229,14 @@ cdef void weigh(
     Number* weights, Number* changes, Sides* sides
 ) noexcept nogil:
     """`changes`, pairs of (by_x, by_y), is optional. Only the abs gate fills in `sides`."""
+    cdef Polar staged[CHUNK]
     if f.gate == ERF_GATE:
         weigh_erf(f, x, y, n, weights, changes)
-    elif f.count > 2 or f.winding != 1 or f.gate == ABS_GATE:
-        weigh_angles(f, x, y, n, weights, changes, sides)
-    elif changes:
-        weigh_halves(f.gate, f.breaks[0], x, y, n, weights, changes)
-    elif f.gate == EXP_GATE:
-        weigh_halves(EXP_GATE, f.breaks[0], x, y, n, weights, <Number*>NULL)
+    elif is_halves(f):
+        stage_halves(weights, f, x, y, n, staged)
+        weigh_halves(f.gate, staged, n, weights, changes)
     else:
-        weigh_halves(COS_GATE, f.breaks[0], x, y, n, weights, <Number*>NULL)
+        weigh_angles(f, x, y, n, weights, changes, sides)
 
 
 cdef inline Steepness gate_steepness(

@@ -5,15 +5,11 @@ cdef inline void add_piece_as(
     Number* weights, Number* changes, Sides* sides, Number* sums, bint first
 ) noexcept nogil:
     """`sums` has n values and then, with `changes`, ∂/∂x, ∂/∂y and the last piece's values."""
-    cdef Piece p
     cdef Number value, slope, jump
     cdef Size i, edge
-    memcpy(
-        &p, &f.pieces[index], sizeof(Piece) - (kind != POLYNOMIAL_PIECE) * sizeof(p.coefficients)
-    )
     weights += index * n
     for i in range(n):
-        piece_at(kind, &p, pair(x[i], y[i]), &value, &slope)
+        piece_at(kind, &f.pieces[index], pair(x[i], y[i]), &value, &slope)
         sums[i] = times(weights[i], value) if first else times_plus(weights[i], value, sums[i])
         if not changes:
             continue
@@ -24,7 +20,7 @@ cdef inline void add_piece_as(
         else:
             edge = (index - 1) * n + i
             jump = minus(value, sums[3 * n + i])
-            if f.gate == ABS_GATE:
+            if sides and f.gate == ABS_GATE:
                 jump = minus(
                     times_real(value, sides[edge].right),
                     times_real(sums[3 * n + i], sides[edge].left),
@@ -74,7 +70,7 @@ cdef inline Lanes failure(Complex z) noexcept nogil:
 
 
 cdef void mend(
-    const Partition* f, const Lanes* x, const Lanes* y, Complex* sums, Size n, int results
+    const Partition* f, const Lanes* x, const Lanes* y, Complex* sums, int results
 ) noexcept nogil:
     """Replace the lanes of one vector's results that are not finite."""
     cdef Wide weights[MAX_PIECES]
@@ -83,7 +79,50 @@ cdef void mend(
     cdef int k
     blend(f, x, y, 1, &weights[0], &changes[0] if results > 1 else <Wide*>NULL, &wide[0])
     for k in range(results):
-        sums[k * n] = select_pair(is_nan(failure(sums[k * n])), narrowed(wide[k]), sums[k * n])
+        sums[k] = select_pair(is_nan(failure(sums[k])), narrowed(wide[k]), sums[k])
+
+
+cdef inline void deliver(
+    const Partition* f, const Complex* sums, Size n, Lanes* x, Lanes* y, Lanes* slopes, Size plane
+) noexcept nogil:
+    """Write one vector's results over its inputs."""
+    cdef Complex spare[3]  # a copy, so that the usual path stays in registers
+    cdef Complex value = sums[0], by_x = value, by_y = value
+    cdef Lanes probe = failure(value)
+    if slopes:
+        by_x, by_y = sums[n], sums[2 * n]
+        probe = probe + failure(plus(by_x, by_y))
+    if expect(any_lane(is_nan(probe)), False):
+        spare[0], spare[1], spare[2] = value, by_x, by_y
+        mend(f, x, y, spare, 3 if slopes else 1)
+        value, by_x, by_y = spare[0], spare[1], spare[2]
+    x[0] = value.re
+    y[0] = value.im
+    if slopes:
+        write_jacobian(slopes, plane, by_x, by_y)
+
+
+cdef inline void map_lines(
+    Gate gate, const Partition* f, Lanes* x, Lanes* y, Size count, Lanes* slopes, Size plane
+) noexcept nogil:
+    """`blend` for two affine pieces, in registers, with each root begun four vectors early."""
+    cdef Polar ring[8]
+    cdef Complex weights[2]
+    cdef Complex room[2]
+    cdef Complex sums[4]
+    cdef Complex* changes = &room[0] if slopes else NULL
+    cdef Size i
+    cdef int k
+    stage_halves(changes, f, x, y, 4, ring)
+    for i in range(count):
+        if i + 4 < count:
+            stage_halves(changes, f, x + i + 4, y + i + 4, 1, ring + (i + 4 & 7))
+        weigh_halves(gate, ring + (i & 7), 1, &weights[0], changes)
+        for k in range(2):
+            add_piece_as(
+                AFFINE_PIECE, f, k, x + i, y + i, 1, &weights[0], changes, NULL, &sums[0], k == 0
+            )
+        deliver(f, sums, 1, x + i, y + i, slopes + i if slopes else NULL, plane)
 
 
 cdef void map_partitioned(
@@ -92,26 +131,24 @@ cdef void map_partitioned(
     cdef Complex weights[GATE_ROOM]
     cdef Complex changes[2 * GATE_ROOM]
     cdef Complex sums[2 * GATE_ROOM]
-    cdef Size i, n, step = GATE_ROOM // f.count
-    cdef Lanes probe
-    while count:
-        n = min(count, step)
-        blend(f, x, y, n, &weights[0], &changes[0] if slopes else <Complex*>NULL, &sums[0])
-        for i in range(n):
-            probe = failure(sums[i])
-            if slopes:
-                probe = probe + failure(plus(sums[n + i], sums[2 * n + i]))
-            if any_lane(is_nan(probe)):
-                mend(f, x + i, y + i, sums + i, n, 3 if slopes else 1)
-            x[i] = sums[i].re
-            y[i] = sums[i].im
-            if slopes:
-                write_jacobian(slopes + i, plane, sums[n + i], sums[2 * n + i])
-        x += n
-        y += n
-        count -= n
+    cdef Size i, n, done = 0
+    if count > 4 and is_halves(f) and f.pieces[0].kind == f.pieces[1].kind == AFFINE_PIECE:
         if slopes:
-            slopes += n
+            map_lines(f.gate, f, x, y, count, slopes, plane)
+        elif f.gate == EXP_GATE:
+            map_lines(EXP_GATE, f, x, y, count, NULL, plane)
+        else:
+            map_lines(COS_GATE, f, x, y, count, NULL, plane)
+        return
+    while done < count:
+        n = min(count - done, GATE_ROOM // f.count)
+        blend(
+            f, x + done, y + done, n, &weights[0], &changes[0] if slopes else <Complex*>NULL,
+            &sums[0]
+        )
+        for i in range(done, done + n):
+            deliver(f, sums + i - done, n, x + i, y + i, slopes + i if slopes else NULL, plane)
+        done += n
 
 
 cdef inline Lanes lesser_bound(Lanes a, Lanes b) noexcept nogil:

@@ -60,7 +60,7 @@ cdef class BlockedProduct(MatmulJob):
         # One plane of b stays in the second-level cache while rows of a pass through the first.
         cdef int dim = self.fast.dim
         cdef Size side = 256 if dim <= 8 else 64
-        self.block_depth = even_step(self.k, 1024 // sizeof(real), WIDTH)
+        self.block_depth = even_step(self.k, 512 * BLOCK_VECTORS // sizeof(real), WIDTH)
         self.block_columns = even_step(self.n, side, PANEL)
         self.block_rows = even_step(self.m, 2 * side if self.k > 64 else side // 2, 2)
         if self.stack.count == 1 and self.cycles() >= 2 * CYCLES_PER_THREAD:

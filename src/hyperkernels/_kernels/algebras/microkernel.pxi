@@ -13,6 +13,7 @@ cdef struct Factor:
     Size plane
     Size size
     Lanes* room
+    bint is_mixed  # by mix_once, which leaves each row that needs it in the room
 
 
 cdef struct Block:
@@ -38,6 +39,7 @@ cdef inline Factor factor_at(
     f.plane = plane
     f.size = size
     f.room = room
+    f.is_mixed = False
     return f
 
 
@@ -148,13 +150,24 @@ cdef inline void multiply_real(const Block* k, const real* a, const real* b) noe
     multiply_planes(k, a, b, &term, &term + 1)
 
 
+cdef inline void mix_once(const Mix* mix, Factor f) noexcept nogil:
+    """For a factor that several products will use."""
+    cdef int row
+    for row in range(mix.rows):
+        mixed(mix, row, f.planes, f.plane, f.size, f.room + row * f.size)
+
+
 cdef inline const real* factor_row(const Mix* mix, int row, Factor f) noexcept nogil:
+    if f.is_mixed and not is_lone(mix, row):
+        return <const real*>(f.room + row * f.size)
     if f.room:
         return <const real*>mixed(mix, row, f.planes, f.plane, f.size, f.room)
     return <const real*>(f.planes + row * f.plane)
 
 
-cdef void multiply_block(const Scheme* s, Factor a, Factor b, const Block* k) noexcept nogil:
+cdef inline void multiply_block(
+    const Scheme* s, Factor a, Factor b, const Block* k
+) noexcept nogil:
     """The product of two blocks in the scheme's algebra."""
     cdef int p
     cdef const Term* term

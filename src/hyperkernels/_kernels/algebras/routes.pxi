@@ -22,7 +22,7 @@ cdef MatmulJob thin_route(
         return ShortProduct.__new__(ShortProduct)
     if not (expandable and is_real_matrix(a, k) and (n <= m or m * n <= 256)):
         return None
-    if n <= 4 or (n <= 32 and n * extra <= 20) or (n <= 256 and k <= 32 and k * extra <= 10):
+    if n <= 4 or (n <= 32 and n * extra <= 32) or (n <= 256 and k <= 32 and k * extra <= 10):
         narrow = NarrowProduct.__new__(NarrowProduct)
         narrow.by_dots = by_dots and k * a.dim >= 2 * WIDTH
         return narrow

@@ -97,6 +97,12 @@ cdef inline void mix_some(
         out[i] = total
 
 
+cdef inline bint is_lone(const Mix* mix, int row) noexcept nogil:
+    """Whether a row is one of the components as it stands."""
+    cdef int first = mix.starts[row]
+    return mix.starts[row + 1] == first + 1 and mix.factors[first] == 1
+
+
 cdef const Lanes* mixed(
     const Mix* mix, int row, const Lanes* planes, Size plane, Size n, Lanes* room
 ) noexcept nogil:
@@ -104,7 +110,7 @@ cdef const Lanes* mixed(
     cdef int first = mix.starts[row], count = mix.starts[row + 1] - first, done = 0
     cdef const int* parts = mix.parts + first
     cdef const real* factors = mix.factors + first
-    if count == 1 and factors[0] == 1:
+    if is_lone(mix, row):
         return planes + parts[0] * plane
     if count == 2:
         mix_some(parts, factors, 2, False, planes, plane, n, room)

@@ -136,6 +136,12 @@ cdef class NarrowProduct(MatmulJob):
         cdef Size b_step = self.block_depth * o.a.dim, c_step = self.row_step
         cdef const real* a
         cdef Block k
+        cdef bint in_place = (
+            has_packed_rows(o.c) and c_step == columns * o.c.dim and not self.by_dots
+        )
+        cdef Planes c = planes_at(sums, c_step, 0)
+        if in_place:
+            c = planes_at(o.c.data, o.c.row_step // <Size>sizeof(real), 0)
         if self.by_dots:
             memset(sums, 0, rows * c_step * sizeof(real))
         while done < self.k and not (done and self.should_stop(scratch, 1)):
@@ -155,13 +161,12 @@ cdef class NarrowProduct(MatmulJob):
                         sums + row * c_step, c_step, 1, c_step
                     )
             else:
-                k = block_of(
-                    rows, c_step // WIDTH, length, a_step, c_step, planes_at(sums, c_step, 0)
-                )
+                k = block_of(rows, c_step // WIDTH, length, a_step, c_step, c)
                 k.adding = done > 0
                 multiply_real(&k, a, expanded)
             done += depth
-        store_numbers(o.c, sums, c_step, rows, columns)
+        if not in_place:
+            store_numbers(o.c, sums, c_step, rows, columns)
         self.finish_stored(o.c, rows, columns, bias)
 
 

@@ -2,10 +2,15 @@
 
 cimport openmp
 from cpython.exc cimport PyErr_CheckSignals
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport parallel, threadid
 from libc.stdlib cimport free, malloc
+from posix.unistd cimport usleep
 
 from hyperkernels._kernels.runtime import thread_count
+
+cdef extern from * nogil:
+    Size add_atomically "__atomic_fetch_add"(Size*, Size, int)
+    const int RELAXED "__ATOMIC_RELAXED"
 
 cdef enum:
     ALIGNMENT = 64
@@ -45,6 +50,10 @@ cdef class Job(Arena):
     cdef int threads
     cdef Lanes* scratch
     cdef Size scratch_size
+    cdef bint repeats  # so each task stays with one thread, whose cache holds its data
+    cdef Size claimed  # tasks
+    cdef Size idle  # threads
+    cdef bint is_long
     cdef bint stopped
     cdef double next_poll
     cdef Size reached
@@ -62,6 +71,7 @@ cdef class Job(Arena):
         self.threads = 1
         if tasks > 1 and cycles >= 2 * CYCLES_PER_THREAD:
             self.threads = <int>min(<double>thread_count(), tasks, cycles / CYCLES_PER_THREAD)
+            self.is_long = cycles > 2e8
         self.scratch_size = round_up(scratch_size, 8)
         self.scratch = <Lanes*>self.allocate(self.scratch_size, self.threads * sizeof(Lanes))
         return 0
@@ -78,7 +88,7 @@ cdef class Job(Arena):
     cdef bint should_stop(self, Lanes* scratch, Size count) noexcept nogil:
         """The calling thread, which owns the first scratch, checks on Python every 50 ms."""
         cdef double now
-        if scratch == self.scratch and not self.stopped:
+        if scratch == self.scratch and not self.stopped and self.next_poll < math.INFINITY:
             now = openmp.omp_get_wtime()
             if now > self.next_poll:
                 if self.next_poll:
@@ -93,14 +103,30 @@ cdef class Job(Arena):
         if not (self.should_stop(scratch, count) if count > 2 else self.stopped):
             self.task(index, scratch)
 
+    cdef void work(self, Size count, int thread, int team) noexcept nogil:
+        # Runs of tasks keep threads off each other's fresh pages, which are up to 2 MB each.
+        cdef Size index, first = thread, run = 1 if self.repeats else 1 + count // (16 * team)
+        while True:
+            if not self.repeats:
+                first = add_atomically(&self.claimed, run, RELAXED)
+            if first >= count:
+                break
+            for index in range(first, min(first + run, count)):
+                self.attempt(index, count, thread)
+            first += team
+        if self.is_long:  # out of tasks, the calling thread must still answer Ctrl-C
+            add_atomically(&self.idle, 1, RELAXED)
+            while thread == 0 and add_atomically(&self.idle, 0, RELAXED) < team:
+                self.should_stop(self.scratch, count)
+                usleep(50)
+
     cdef void spread(self, Size count) noexcept nogil:
-        cdef Size index
+        self.claimed = self.idle = 0
         if self.threads == 1 or count == 1:
-            for index in range(count):
-                self.attempt(index, count, 0)
+            self.work(count, 0, 1)
         else:
-            for index in prange(count, num_threads=self.threads, schedule="dynamic"):
-                self.attempt(index, count, threadid())
+            with parallel(num_threads=self.threads):
+                self.work(count, threadid(), openmp.omp_get_num_threads())
 
     cdef int run(self, Size count) except -1:
         with nogil:

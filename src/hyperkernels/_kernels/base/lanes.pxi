@@ -61,6 +61,9 @@ cdef extern from "lanes.hpp" nogil:
     void zip_blocks "shuffle<true, BLOCK, WIDTH>"(Lanes, Lanes, Lanes*, Lanes*)
     void unzip_blocks "shuffle<false, BLOCK, WIDTH>"(Lanes, Lanes, Lanes*, Lanes*)
 
+cdef extern from * nogil:
+    bint expect "__builtin_expect"(bint, bint)
+
 cdef enum:
     MAX_DIM = 32
     CHAINS = 4  # vectors in flight at once, where a long chain of operations would stall one

@@ -34,3 +34,12 @@ cdef inline void deinterleave(Lanes* x, int count) noexcept nogil:
 cdef inline void interleave(Lanes* x, int count) noexcept nogil:
     shuffle_rounds(x, count, min(count, <int>BLOCK), count <= BLOCK, False)
     shuffle_rounds(x, count, WIDTH // BLOCK, False, True)
+
+
+cdef inline Lanes lane_sums(Lanes* x) noexcept nogil:
+    """The sum across each of WIDTH vectors, which are overwritten."""
+    cdef int k
+    deinterleave(x, WIDTH)
+    for k in range(1, WIDTH):
+        x[0] = x[0] + x[k]
+    return x[0]

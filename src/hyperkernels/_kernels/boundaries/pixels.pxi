@@ -50,7 +50,6 @@ cdef inline Queue queue_at(const Picture* picture, Lanes* scratch) noexcept nogi
     q.x = scratch + pass_size(picture.net, width)
     q.y = q.x + width
     q.runs = <Run*>(q.y + width)
-    fill(q.x, 2 * width, 0)
     return q
 
 
@@ -78,6 +77,8 @@ cdef void flush(Queue* q) noexcept nogil:
     cdef Size index
     if not q.pixels:
         return
+    for index in range(q.pixels, z.width * WIDTH):
+        (<real*>q.x)[index] = (<real*>q.y)[index] = 0
     span_plane(q.picture.frame, q.x, q.y, &z)
     z = run_layers(net, z, q.scratch)
     decide(&net.readout, &z, room, decided)
@@ -91,37 +92,77 @@ cdef inline char* label_at(const Picture* p, Size row, Size column) noexcept nog
     return p.labels + row * p.row_step + column * p.itemsize
 
 
+cdef inline void place(
+    real* x, real* y, const real* xs, const real* ys, Size rows, Size columns
+) noexcept nogil:
+    """The coordinates of a rectangle's pixels, row by row."""
+    cdef Size row, i
+    cdef real height
+    for row in range(rows):
+        height = ys[row]
+        for i in range(columns // WIDTH):
+            store(x + i * WIDTH, load(xs + i * WIDTH))
+            store(y + i * WIDTH, height)
+        for i in range(columns // WIDTH * WIDTH, columns):
+            x[i] = xs[i]
+            y[i] = height
+        x += columns
+        y += columns
+
+
 cdef void enqueue(Queue* q, Rectangle r) noexcept nogil:
     cdef const Picture* p = q.picture
-    cdef Size row, column, length, i
-    cdef real* x
-    cdef real* y
-    cdef real height
-    cdef Run* run
-    for row in range(r.row, r.row + r.rows):
-        column = r.column
-        height = p.ys[row]
-        while column < r.column + r.columns:
-            length = min(r.column + r.columns - column, q.capacity - q.pixels)
-            x = <real*>q.x + q.pixels
-            y = <real*>q.y + q.pixels
-            for i in range(length // WIDTH):
-                store(x + i * WIDTH, load(p.xs + column + i * WIDTH))
-                store(y + i * WIDTH, height)
-            for i in range(length // WIDTH * WIDTH, length):
-                x[i] = p.xs[column + i]
-                y[i] = height
-            run = q.runs + q.run_count - 1
-            if q.run_count and run.labels + run.length * p.itemsize == label_at(p, row, column):
-                run.length += length
-            else:
-                run[1].labels = label_at(p, row, column)
-                run[1].length = length
-                q.run_count += 1
-            q.pixels += length
-            column += length
-            if q.pixels == q.capacity:
-                flush(q)
+    cdef Size row = r.row, column = 0, rows, columns, runs, k
+    while row < r.row + r.rows:  # whole rows while they fit, and then part of one
+        columns = min(r.columns - column, q.capacity - q.pixels)
+        rows = 1 if column else min(r.row + r.rows - row, (q.capacity - q.pixels) // columns)
+        place(
+            <real*>q.x + q.pixels, <real*>q.y + q.pixels, p.xs + r.column + column, p.ys + row,
+            rows, columns
+        )
+        runs = 1 if p.row_step == columns * p.itemsize else rows
+        for k in range(runs):
+            q.runs[q.run_count + k].labels = label_at(p, row + k, r.column + column)
+            q.runs[q.run_count + k].length = rows * columns if runs == 1 else columns
+        q.run_count += runs
+        q.pixels += rows * columns
+        column += columns
+        if column == r.columns:
+            row += rows
+            column = 0
+        if q.pixels == q.capacity:
+            flush(q)
+
+
+cdef inline bint is_bare_neuron(const Net* net) noexcept nogil:
+    """One unit with two components, read at its net input."""
+    return (
+        net.depth == 1 and is_identity(net.layers.f) and not net.layers.normalize and net.dim == 2
+        and net.readout.kind == QUADRANT_READOUT and not net.readout.constants
+    )
+
+
+cdef void label_bare_neuron(const Picture* p, Rectangle r) noexcept nogil:
+    """What flush does, but in registers: so little arithmetic is dwarfed by moving tiles."""
+    cdef Lanes labels[CHUNK]
+    cdef Lanes parts[2]
+    cdef Lanes x, y
+    cdef Tile z = row_tile(parts, 2, WIDTH)
+    cdef Readout quadrant = Readout(QUADRANT_READOUT, 2, NULL, NULL)
+    cdef real frame[6]
+    cdef Size row, i, width, column = r.column
+    memcpy(frame, p.frame, sizeof(frame))
+    while column < r.column + r.columns:
+        width = min((r.column + r.columns - column) // WIDTH, <Size>CHUNK)
+        for row in range(r.row, r.row + r.rows):
+            y = p.ys[row]
+            for i in range(width):
+                x = load(p.xs + column + i * WIDTH)
+                span_plane(frame, &x, &y, &z)
+                decide_as(quadrant, parts, 2, parts, 1, labels + i)
+            name_owners(&p.net.readout, labels, width)
+            write_labels(label_at(p, row, column), p.itemsize, <real*>labels, width * WIDTH)
+        column += width * WIDTH
 
 
 cdef void paint(const Picture* p, Rectangle r, int label) noexcept nogil:

@@ -101,9 +101,13 @@ cdef class SweepJob(Job):
 
     cdef void evaluate(self, Queue* queue, Rectangle r, Lanes* scratch) noexcept nogil:
         """A few milliseconds' worth at a time, so that even a huge network answers Ctrl-C."""
-        cdef Size stop = r.row + r.rows
+        cdef Size stop = r.row + r.rows, whole = r.columns // WIDTH * WIDTH
         cdef Size step = 1 + <Size>(1e7 / (pixel_cycles(queue.picture.net) * r.columns))
-        while r.row < stop and not self.stopped:
+        if is_bare_neuron(queue.picture.net):
+            label_bare_neuron(queue.picture, Rectangle(r.row, r.column, r.rows, whole))
+            r.column += whole
+            r.columns -= whole
+        while r.columns and r.row < stop and not self.stopped:
             r.rows = min(step, stop - r.row)
             enqueue(queue, r)
             r.row += step

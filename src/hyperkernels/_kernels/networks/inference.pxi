@@ -30,7 +30,10 @@ cdef class SampleJob(Job):
         self.x = matrix_view(x)
         self.out = matrix_view(out)
         self.count = cnp.PyArray_DIM(x, 0)
-        self.width = min(tile_width(self.net), max(1, ceil_div(self.count, WIDTH)))
+        cdef Size vectors = max(1, ceil_div(self.count, WIDTH))
+        if vectors * self.net.cycles >= 2 * CYCLES_PER_THREAD:  # lanes never meet, so this is safe
+            vectors = ceil_div(vectors, thread_count())
+        self.width = min(vectors, tile_width(self.net))
 
     cdef int cover(self, Size scratch_size) except -1:
         cdef double cycles = self.width * (self.net.cycles + 4 * self.net.widest)

@@ -11,6 +11,16 @@ cdef struct Layer:
     const Activation* f
     real* shifts  # modReLU's bias per unit, optional
     bint normalize
+    bint idempotent  # its hyperbolic net input is held as x + y and x - y
+
+
+cdef inline void to_idempotent(real* numbers, Size count) noexcept nogil:
+    """This matrix is symmetric, so it also takes a gradient back."""
+    cdef Size i
+    for i in range(count):
+        numbers[i], numbers[count + i] = (
+            numbers[i] + numbers[count + i], numbers[i] - numbers[count + i]
+        )
 
 
 cdef inline Tile tile_for(const Layer* layer, Lanes* data, Size width) noexcept nogil:

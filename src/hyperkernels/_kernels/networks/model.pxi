@@ -25,7 +25,7 @@ cdef Size tile_width(const Net* net) noexcept nogil:
     cdef Size fitting = 28000 // ((2 * net.dim + 1) * net.widest * sizeof(Lanes))
     if net.cycles > 100000:
         return 2 * BLOCK_VECTORS
-    return max(<Size>BLOCK_VECTORS, min(fitting // BLOCK_VECTORS * BLOCK_VECTORS, 64))
+    return max(<Size>BLOCK_VECTORS, min(fitting // BLOCK_VECTORS * BLOCK_VECTORS, 48))
 
 
 cdef Tile run_layers(const Net* net, Tile x, Lanes* scratch) noexcept nogil:
@@ -49,7 +49,7 @@ cdef Tile run_layers(const Net* net, Tile x, Lanes* scratch) noexcept nogil:
 
 
 cdef class Model(Arena):
-    """Layers are (scheme, weight, bias, activator, shifts, normalize), with components last.
+    """Layers are (scheme, weight, bias, activator, shifts, normalize, idempotent).
 
     A layer with no scheme and no weight takes its net input as given. The readout is optional:
     (kind, planes of evidence, constants, owners).
@@ -79,11 +79,13 @@ cdef class Model(Arena):
         cdef Bilinear scheme
         cdef Activator f
         cdef cnp.ndarray weight, bias
-        scheme, weight, bias, f, shifts, layer.normalize = source
+        scheme, weight, bias, f, shifts, layer.normalize, layer.idempotent = source
         layer.f = &f.f
         layer.units = cnp.PyArray_DIM(bias, 0)
         layer.dim = cnp.PyArray_DIM(bias, 1)
         layer.bias = self.packed_row(bias, layer.units)
+        if layer.idempotent:
+            to_idempotent(layer.bias, layer.units)
         if shifts is not None:
             layer.shifts = self.packed_row(shifts, layer.units)
         if scheme is None:

@@ -16,7 +16,7 @@ cdef enum:
 cdef struct Readout:
     ReadoutKind kind
     Size planes  # of evidence
-    const real* constants  # levels, or codes as [class][component][unit]
+    const real* constants  # levels unless all are 0, or codes as [class][component][unit]
     const int* owners  # each quadrant's class, if some share one
 
 
@@ -31,7 +31,7 @@ cdef inline Size score_count(const Readout* r) noexcept nogil:
 cdef const Lanes* read_evidence(const Readout* r, const Tile* y, Lanes* room) noexcept nogil:
     cdef Size j, i, k, width = y.width, count = y.dim * y.units
     cdef Lanes total, gap
-    if r.kind == REAL_READOUT:
+    if r.kind != MODULUS_READOUT and not r.constants:
         return y.data
     if r.kind == MODULUS_READOUT:
         for i in range(plane_size(y)):
@@ -116,19 +116,23 @@ cdef inline void name_owners(const Readout* r, Lanes* numbers, Size width) noexc
             labels[i] = r.owners[<int>labels[i]]
 
 
-cdef void decide(const Readout* readout, const Tile* y, Lanes* room, Lanes* labels) noexcept nogil:
-    """Each sample's class, as a real number; UNDEFINED where an output is not finite."""
-    cdef Readout r = readout[0]
-    cdef const Lanes* evidence = read_evidence(&r, y, room)
-    cdef const Lanes* outputs = y.data
-    cdef Size i, k, width = y.width, count = y.dim * y.units
+cdef inline void decide_as(
+    Readout r, const Lanes* outputs, Size count, const Lanes* evidence, Size width, Lanes* labels
+) noexcept nogil:
+    cdef Size i, k
     cdef Lanes probe
     for i in range(width):
-        probe = 0
-        for k in range(count):
+        probe = nan_unless_finite(outputs[i])
+        for k in range(1, count):
             probe = bit_or(probe, nan_unless_finite(outputs[k * width + i]))
         labels[i] = select(is_nan(probe), <real>UNDEFINED, winner(&r, evidence + i, width))
-    name_owners(&r, labels, width)
+
+
+cdef void decide(const Readout* r, const Tile* y, Lanes* room, Lanes* labels) noexcept nogil:
+    """Each sample's class, as a real number; UNDEFINED where an output is not finite."""
+    cdef const Lanes* evidence = read_evidence(r, y, room)
+    decide_as(r[0], y.data, y.dim * y.units, evidence, y.width, labels)
+    name_owners(r, labels, y.width)
 
 
 cdef inline void write_labels(char* out, int itemsize, const real* labels, Size n) noexcept nogil:

@@ -4,7 +4,6 @@
 
 cdef enum:
     MOST_TAPES = 32  # a larger batch is summed in several passes
-    STRIP_UNITS = 64
 
 
 cdef struct Parameters:
@@ -15,7 +14,7 @@ cdef struct Parameters:
     Size bias
     Size shifts
     Size end
-    Size inputs  # on a tape: the layer's inputs as [component][sample][inputs]
+    Size inputs  # on a tape: the layer's inputs as [component][sample][inputs], then mixed
 
 
 cdef struct Strip:
@@ -53,7 +52,8 @@ cdef class Trainer(Job):
     cdef real share
     cdef uint64_t key  # of the epoch's shuffle, or 0 for none
     cdef bint differentiating
-    cdef bint adding
+    cdef bint adding  # this pass is not its batch's first
+    cdef bint finishing  # it is the last
     cdef bint updating
     cdef Step step
     cdef double share_of_fit
@@ -61,29 +61,25 @@ cdef class Trainer(Job):
     cdef readonly int64_t steps  # taken by this trainer
     cdef readonly int failed_layer
 
-    def __init__(self, Model model, list backward, Bilinear outer, list trainable, Size batch_size):
-        cdef Size width = even_step(ceil_div(batch_size, WIDTH), 64 // WIDTH, 1), room = 0
+    def __init__(self, Model model, list backward, list outer, list trainable, Size batch_size):
+        cdef Size width = even_step(ceil_div(batch_size, WIDTH), 64 // WIDTH, 1)
         cdef double cycles = 3 * model.net.cycles * ceil_div(batch_size, WIDTH)
-        cdef const Layer* layer
-        cdef int index
         if batch_size <= 64 and width >= 2 * BLOCK_VECTORS and cycles > 8 * CYCLES_PER_THREAD:
             width = ceil_div(width, 2)
         self.model, self.net, self.sources = model, &model.net, (backward, outer)
         self.batch_size = batch_size
+        self.repeats = True
         self.tape_count = min(ceil_div(batch_size, width * WIDTH), <Size>MOST_TAPES)
         lay_out_tape(&self.tape, self, self.net, backward, width)
         self.lay_out_parameters(outer, trainable)
         self.tapes = <Lanes*>self.allocate(self.tape.size, self.tape_count * sizeof(Lanes))
-        for index in range(self.net.depth):
-            layer = &self.net.layers[index]
-            room = max(room, width * (STRIP_UNITS + WIDTH * layer.row_size))
-        room = max(room, width * self.net.widest, loss_size(&self.net.readout, width))
+        cdef Size room = max(width * self.net.widest, loss_size(&self.net.readout, width))
         self.prepare(max(self.tape_count, self.strip_count), cycles / 4, room)
 
-    cdef int lay_out_parameters(self, Bilinear outer, list trainable) except -1:
+    cdef int lay_out_parameters(self, list outer, list trainable) except -1:
         cdef Parameters* p
         cdef const Layer* layer
-        cdef Size size = 0, first, units, most = 0
+        cdef Size size = 0, first, units, planes, most = 0
         cdef int index
         self.parameters = <Parameters*>self.zeroed(self.net.depth, sizeof(Parameters))
         self.lowest = trainable.index(True) if any(trainable) else self.net.depth
@@ -91,19 +87,20 @@ cdef class Trainer(Job):
             layer = &self.net.layers[index]
             p = &self.parameters[index]
             p.trainable = trainable[index]
-            p.scheme = &outer.scheme
+            p.scheme = &(<Bilinear?>outer[index]).scheme
             p.weights = size
             p.bias = p.weights + layer.dim * layer.units * layer.row_size
             p.shifts = p.bias + ceil_div(layer.dim * layer.units, WIDTH)
             size = p.end = p.shifts + (ceil_div(layer.units, WIDTH) if layer.shifts else 0)
-            p.inputs = reserve(&self.tape, layer.dim * WIDTH * layer.row_size * p.trainable)
+            planes = layer.dim + p.scheme.right.rows if p.trainable else 0
+            p.inputs = reserve(&self.tape, planes * WIDTH * layer.row_size)
             most += 2 + layer.units // 4
         for index in range(<int>SLOTS):
             self.slots[index] = <Lanes*>self.zeroed(size, sizeof(Lanes))
         self.strips = <Strip*>self.zeroed(most, sizeof(Strip))
         for index in range(self.lowest, self.net.depth):
             layer = &self.net.layers[index]
-            units = even_step(layer.units, STRIP_UNITS, 4)
+            units = even_step(layer.units, min(max(36, layer.units // 4), 128), 4)
             for first in range(0, layer.units + units if trainable[index] else 0, units):
                 self.strips[self.strip_count].layer = index
                 self.strips[self.strip_count].first = first
@@ -139,6 +136,13 @@ cdef class Trainer(Job):
     cdef inline Size tile_count(self, Size index) noexcept nogil:
         return min(self.tape.width * WIDTH, self.count - index * self.tape.width * WIDTH)
 
+    cdef inline Factor inputs_on(self, Lanes* tape, int layer, Size count) noexcept nogil:
+        cdef Lanes* planes = tape + self.parameters[layer].inputs
+        cdef Size size = count * self.net.layers[layer].row_size
+        cdef Factor f = factor_at(planes, size, size, planes + self.net.dim * size)
+        f.is_mixed = True
+        return f
+
     cdef void pass_tile(self, Size index, Lanes* room) noexcept nogil:
         cdef int64_t order[64]
         cdef Lanes* data = self.tapes + index * self.tape.size
@@ -164,21 +168,26 @@ cdef class Trainer(Job):
                     planes_at(data + self.parameters[k].inputs, row, count * row),
                     count, x.units, NULL
                 )
+                mix_once(&self.parameters[k].scheme.right, self.inputs_on(data, k, count))
             x = tile_for(&self.net.layers[k], data + self.tape.records[k].output, x.width)
 
     cdef void sum_lanes(self, Size on_tape, Size rows, Lanes* out) noexcept nogil:
         """For each of `rows` rows of a tile, its sum over every sample on the tapes."""
-        cdef Size row, index, i, width, tiles = ceil_div(self.count, self.tape.width * WIDTH)
+        cdef Size group, row, index, i, width, tiles = ceil_div(self.count, self.tape.width * WIDTH)
+        cdef Size count
         cdef const Lanes* values
-        cdef Lanes total
-        for row in range(rows):
-            total = 0
+        cdef Lanes totals[WIDTH]
+        for group in range(ceil_div(rows, WIDTH)):
+            count = min(rows - group * WIDTH, <Size>WIDTH)
+            fill(totals, WIDTH, 0)
             for index in range(tiles):
                 width = ceil_div(self.tile_count(index), WIDTH)
-                values = self.tapes + index * self.tape.size + on_tape + row * width
+                values = self.tapes + index * self.tape.size + on_tape + group * WIDTH * width
                 for i in range(width):
-                    total = total + values[i]
-            (<real*>out)[row] = lane_sum(total) + ((<real*>out)[row] if self.adding else 0)
+                    for row in range(WIDTH):
+                        if row < count:
+                            totals[row] = totals[row] + values[row * width + i]
+            out[group] = lane_sums(totals) + (out[group] if self.adding else splat(0))
 
     cdef void sum_strip(self, Strip* strip, Lanes* room) noexcept nogil:
         cdef const Layer* layer = &self.net.layers[strip.layer]
@@ -190,6 +199,8 @@ cdef class Trainer(Job):
         cdef Block k
         if not strip.units:
             self.sum_lanes(r.gradient, layer.dim * layer.units, sums + p.bias)
+            if layer.idempotent and self.finishing:
+                to_idempotent(<real*>(sums + p.bias), layer.units)
             self.sum_lanes(r.shift_gradient, layer.units if layer.shifts else 0, sums + p.shifts)
             return
         for index in range(ceil_div(self.count, self.tape.width * WIDTH)):
@@ -209,7 +220,7 @@ cdef class Trainer(Job):
                     data + r.gradient + strip.first * width, layer.units * width,
                     strip.units * width, room
                 ),
-                factor_at(data + p.inputs, count * row, count * row, room + strip.units * width),
+                self.inputs_on(data, strip.layer, count),
                 &k,
             )
 
@@ -223,6 +234,8 @@ cdef class Trainer(Job):
         if not strip.units:
             strip.finite = take_step(self.step, self.slots, p.bias, p.end - p.bias, False)
             memcpy(layer.bias, updated + p.bias, layer.dim * layer.units * sizeof(real))
+            if layer.idempotent:
+                to_idempotent(layer.bias, layer.units)
             if layer.shifts:
                 memcpy(layer.shifts, updated + p.shifts, layer.units * sizeof(real))
             return
@@ -257,8 +270,9 @@ cdef class Trainer(Job):
             if updating and not math.isfinite(loss):
                 break
             self.adding = self.start > start
+            self.finishing = self.start + self.count == stop
             if self.differentiating:
-                self.spread_strips(SUM_STRIPS, updating and self.start + self.count == stop)
+                self.spread_strips(SUM_STRIPS, updating and self.finishing)
             self.start += self.count
         return loss
 

@@ -1,3 +1,4 @@
+import jax.numpy as jnp
 import numpy as np
 import peers
 import pytest
@@ -38,12 +39,12 @@ def test_matmul(compare, algebra, shape, dtype):
 def test_share_of_blas(note, dtype):
     a = normal(1024, 1024, dtype=dtype)
     t = torch.from_numpy(a)
-    calls = {"numpy": lambda: a @ a, "torch": lambda: t @ t}
+    calls = {"numpy": lambda: a @ a, "torch": lambda: t @ t, "jax": peers.jitted(jnp.matmul, a, a)}
     for name in hk.algebras.tables.NAMED:
         z = hk.array(normal(1024, 1024, hk.algebra(name).dim, dtype=dtype), name)
         calls[name] = lambda z=z: hk.matmul(z, z)
     times = race(calls)
-    blas, group = min(times.pop("numpy"), times.pop("torch")), f"share of BLAS at 1024³, {dtype}"
+    blas, group = min(map(times.pop, ("numpy", "torch", "jax"))), f"share of BLAS at 1024³, {dtype}"
     note(group, f"BLAS: {2 * 1024**3 / blas / 1e9:.0f} GFLOP/s")
     for name, seconds in times.items():
         products = hk.algebra(name).scheme.products

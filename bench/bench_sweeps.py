@@ -1,3 +1,4 @@
+import compileall
 import subprocess
 import sys
 import time
@@ -68,6 +69,8 @@ print(peak() - before - labels.nbytes)
 
 
 def test_import(note):
+    compileall.compile_dir(hk.__path__[0], quiet=1)  # as installing does
+
     def seconds(module):
         code = (
             f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"

@@ -1,12 +1,32 @@
 """Races ours against its peers, and prints the table."""
 
+import os
 import statistics
+import subprocess
+import sys
 from collections import defaultdict
 
 import pytest
 from timing import race
 
 ROWS = defaultdict(list)
+PEER_SETTINGS = {
+    "avx512": {"OPENBLAS_CORETYPE": "SkylakeX"},
+    "avx2": {
+        "OPENBLAS_CORETYPE": "Haswell",
+        "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+        "ATEN_CPU_CAPABILITY": "avx2",
+        "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+        "ONEDNN_MAX_CPU_ISA": "AVX2",
+        "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+        "NUMBA_CPU_NAME": "haswell",
+    },
+}
+
+# The peers get our instruction set. They read these settings as they load, so ask another process.
+ASK = "import hyperkernels as hk; print(hk.build_info()['simd'])"
+SIMD = subprocess.check_output([sys.executable, "-c", ASK], text=True).strip()
+os.environ.update(PEER_SETTINGS.get(SIMD, {}))
 
 
 @pytest.fixture
@@ -37,6 +57,8 @@ def shown(seconds):
 
 def pytest_terminal_summary(terminalreporter):
     write = terminalreporter.write_line
+    races = []
+    write(f"instruction set: {SIMD}")
     for group, rows in ROWS.items():
         write(f"\n{group:48} {'ours':>10}   {'fastest peer':22} {'':10}  ratio", bold=True)
         ratios = []
@@ -46,8 +68,12 @@ def pytest_terminal_summary(terminalreporter):
                 continue
             case, ours, peer, theirs = row
             ratios.append(theirs / ours)
+            races.append((theirs / ours, f"{group}: {case}"))
             write(f"  {case:46} {shown(ours)}   {peer:22} {shown(theirs)} {ratios[-1]:6.2f}")
         if len(ratios) > 1:
             write(
                 f"  geometric mean {statistics.geometric_mean(ratios):.2f}, least {min(ratios):.2f}"
             )
+    write("\nthe lowest ratios", bold=True)
+    for ratio, title in sorted(races)[:20]:
+        write(f"  {ratio:5.2f}  {title}")

@@ -3,6 +3,7 @@
 
 cdef enum:
     DOT_ROWS = 4
+    STREAMS = 4  # rows of b that are read at once, few enough for the CPU to prefetch each
 
 
 cdef inline void dot_registers(
@@ -48,6 +49,39 @@ cdef inline void dot_rows(
         dot_registers(
             a, a_row_step, b + j * b_row_step, b_row_step, length, c + j, c_row_step, rows, 1
         )
+
+
+cdef inline void add_streams(const Block* k, const real* a, const real* b, int rows) noexcept nogil:
+    """The micro-kernel turned inside out: a stays in registers while rows of b stream past."""
+    cdef Lanes w[2][STREAMS]
+    cdef Lanes x[STREAMS]
+    cdef Lanes total
+    cdef Size i, b_step = k.b_depth_step, c_step = k.c.row_step
+    cdef real* c = k.c.data
+    cdef int r, d
+    for r in range(rows):
+        for d in range(STREAMS):
+            w[r][d] = a[r * k.a_row_step + d]
+    for i in range(k.vectors):
+        for d in range(STREAMS):
+            x[d] = load(b + d * b_step + i * WIDTH)
+        for r in range(rows):
+            total = load(c + r * c_step + i * WIDTH)
+            for d in range(STREAMS):
+                total = fma(w[r][d], x[d], total)
+            store(c + r * c_step + i * WIDTH, total)
+
+
+cdef void add_strip(const Block* k, const real* a, const real* b) noexcept nogil:
+    cdef Size done
+    if k.rows > 2 or k.depth % STREAMS or not k.adding:
+        multiply_real(k, a, b)
+        return
+    for done in range(0, k.depth, 4):
+        if k.rows == 1:
+            add_streams(k, a + done, b + done * k.b_depth_step, 1)
+        else:
+            add_streams(k, a + done, b + done * k.b_depth_step, 2)
 
 
 cdef void store_numbers(
@@ -209,13 +243,13 @@ cdef class ShortProduct(MatmulJob):
         while done < self.k and not (done and self.should_stop(scratch, 1)):
             depth = min(self.block_depth, self.k - done)
             gather(moved(o.a, 0, done), a, rows, depth, NULL)
-            for strip in range(0, depth, 8):  # few enough rows of b for each to stream
+            for strip in range(0, depth, 16):
                 k = block_of(
-                    o.a.dim * rows, whole, min(8, depth - strip), a.row_step,
+                    o.a.dim * rows, whole, min(16, depth - strip), a.row_step,
                     b.row_step // <Size>sizeof(real), planes_at(raw, self.row_step, 0)
                 )
                 k.adding = done + strip > 0
-                multiply_real(&k, a.data + strip, <real*>moved(b, done + strip, 0).data)
+                add_strip(&k, a.data + strip, <real*>moved(b, done + strip, 0).data)
                 if length % WIDTH:
                     load_block(
                         moved(b, done + strip, whole * WIDTH), planes_at(tail, WIDTH, 0),

@@ -35,8 +35,9 @@ def compare(benchmark):
 
     def run(group, case, ours, peers, rounds=3):
         times = race({"ours": ours, **peers}, rounds)
-        benchmark.extra_info.update(times)
-        benchmark.pedantic(ours, rounds=1)
+        if not benchmark.extra_info:  # a test may run several races, but only one benchmark
+            benchmark.pedantic(ours, rounds=1)
+        benchmark.extra_info[f"{group}: {case}"] = times
         fastest = min(peers, key=times.get)
         ROWS[group].append((case, times["ours"], fastest, times[fastest]))
         return times

@@ -83,12 +83,14 @@ class Kernels(Protocol):
     Function: Mapping[str, int]
     Gate: Mapping[str, int]
     Lift: Mapping[str, int]
+    Operation: Mapping[str, int]
     PieceKind: Mapping[str, int]
     ReadoutKind: Mapping[str, int]
     Slot: Mapping[str, int]
     def multiply_add(
         self, table: Any, a: _Array, b: _Array, c: _Array | None, out: _Array
     ) -> None: ...
+    def apply(self, operation: int, z: _Array, out: _Array, signs: Any = ...) -> bool: ...
     def matmul(
         self,
         fast: Any,

@@ -1,11 +1,12 @@
 """Sums, quotients, powers and other functions of single numbers, in any algebra."""
 
-from functools import cache
+from functools import cache, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hyperkernels._checks import Array, whole_number
+from hyperkernels._checks import Array, allocate, whole_number
+from hyperkernels._kernels import modules
 from hyperkernels.algebras import gate, products
 from hyperkernels.algebras.algebra import HYPERBOLIC, Algebra
 
@@ -46,14 +47,21 @@ def _conjugated(parts: Array) -> Array:
 
 def _rescaled(parts: Array) -> tuple[Array, Array]:
     """Parts near size 1, whose squares are safe, and the power of two that was taken out."""
-    exponent = np.frexp(np.abs(parts).max(axis=-1, keepdims=True))[1]
+    exponent = np.frexp(reduce(np.maximum, np.abs(parts).T).T)[1][..., None]
     return np.ldexp(parts, -exponent), exponent
 
 
 def norm(z: "Numbers") -> Any:
     """The Euclidean length of each number."""
-    parts, exponent = _rescaled(gate.parts(z))
-    return np.ldexp(np.sqrt(np.einsum("...i,...i->...", parts, parts)), exponent[..., 0])
+    parts = gate.parts(z)
+    lengths = allocate((*parts.shape[:-1], 1), parts.dtype)
+    _apply("NORM", parts, lengths)
+    return lengths[..., 0][()]
+
+
+def _apply(operation: str, parts: Array, out: Array, signature: Any = ()) -> bool:
+    kernels = modules[out.dtype]
+    return kernels.apply(kernels.Operation[operation], parts, out, signature)
 
 
 @cache
@@ -147,11 +155,27 @@ def divide(a: "Numbers", b: "Numbers") -> "Numbers":
     products.broadcast(left.shape[:-1], right.shape[:-1])
     if right.shape[-1] < algebra.dim:
         return gate.wrap(algebra, left / right)
+    signature = _signature(algebra) if algebra.has_unit else None
+    if signature is None:
+        return gate.wrap(algebra, _careful_quotient(algebra, left, right))
+    inverses = gate.allocate_like(right, gate.precision(left, right))
+    some_are_hard = _apply("INVERSE", right, inverses, signature)
+    quotient = gate.parts(products.multiply(_numbers(algebra, left), gate.wrap(algebra, inverses)))
+    if some_are_hard:
+        shape = quotient.shape[:-1]
+        hard = np.broadcast_to(np.isnan(inverses[..., 0]), shape)
+        tops, bottoms = (np.broadcast_to(p, (*shape, p.shape[-1]))[hard] for p in (left, right))
+        quotient[hard] = _careful_quotient(algebra, tops, bottoms)
+    return gate.wrap(algebra, quotient)
+
+
+def _careful_quotient(algebra: Algebra, left: Array, right: Array) -> Array:
+    """Rescaled and in float64, for divisors of any size and those near a zero divisor."""
     numerator, denominator, exponent = _inverse_as_fraction(algebra, right)
     scaled, own_exponent = _rescaled(left)
     top = gate.parts(products.multiply(_numbers(algebra, scaled), gate.wrap(algebra, numerator)))
-    quotient = np.ldexp(top / denominator, own_exponent - exponent)
-    return gate.wrap(algebra, quotient.astype(gate.precision(left, right)))
+    quotient: Array = np.ldexp(top / denominator, own_exponent - exponent)
+    return quotient.astype(gate.precision(left, right))
 
 
 def _numbers(algebra: Algebra, parts: Array) -> "Numbers":
@@ -176,13 +200,14 @@ def exp(z: "Numbers") -> "Numbers":
     """The exponential: the sum of zⁿ / n!."""
     algebra, parts = gate.read(z)
     algebra.require_unit("exp")
-    signature, wide = _signature(algebra), parts.astype(np.float64)
+    signature = _signature(algebra)
     if signature is None:
         _require_associative(algebra, "exp")
-        result = _exp_by_squaring(algebra, wide)
+        result = _exp_by_squaring(algebra, parts.astype(np.float64)).astype(parts.dtype)
     else:
-        result = _exp_in_plane(wide, signature)
-    return gate.wrap(algebra, result.astype(parts.dtype))
+        result = gate.allocate_like(parts, parts.dtype)
+        _apply("EXPONENTIAL", parts, result, signature)
+    return gate.wrap(algebra, result)
 
 
 def _exp_by_squaring(algebra: Algebra, parts: Array) -> Array:
@@ -196,18 +221,3 @@ def _exp_by_squaring(algebra: Algebra, parts: Array) -> Array:
     for done in range(halvings.max(initial=0)):
         result = np.where(halvings > done, gate.parts(power(gate.wrap(algebra, result), 2)), result)
     return result
-
-
-def _exp_in_plane(parts: Array, signature: Array) -> Array:
-    """Where the vector part squares to a real number: circular below 0, hyperbolic above."""
-    vector, exponent = _rescaled(parts * (signature != 0) * (np.arange(len(signature)) > 0))
-    square = -(vector * vector * signature).sum(axis=-1, keepdims=True)
-    angle = np.ldexp(np.sqrt(np.abs(square)), exponent)
-    rapidity, turn = np.where(square > 0, angle, 0), np.where(square > 0, 0, angle)
-    gap = -np.expm1(-2 * rapidity) / 2
-    even = np.where(square > 0, 1 - gap, np.cos(turn))
-    odd = np.where(square > 0, gap, np.sin(turn))
-    unit = parts * np.divide(odd, angle, out=np.ones_like(angle), where=angle != 0)
-    unit[..., :1] = even
-    size = np.exp(parts[..., :1] + rapidity)
-    return np.asarray(np.multiply(unit, size, out=unit, where=unit != 0))

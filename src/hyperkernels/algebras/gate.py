@@ -27,6 +27,8 @@ def read(value: Numbers, name: str = "the input") -> tuple[Algebra, Array]:
     if found is None:
         if isinstance(value, hyperarray.HyperArray):
             return value.algebra, value.parts
+        if type(value) is float:
+            return REAL, np.array([value])
         if isinstance(value, list | tuple) and _holds_special_arrays(value):
             algebra, pieces = read_together(*value)
             return algebra, np.stack([embedded(piece, algebra) for piece in pieces])

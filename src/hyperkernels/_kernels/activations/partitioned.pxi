@@ -107,21 +107,18 @@ cdef inline void map_lines(
 ) noexcept nogil:
     """`blend` for two affine pieces, in registers, with each root begun four vectors early."""
     cdef Polar ring[8]
-    cdef Complex weights[2]
-    cdef Complex room[2]
-    cdef Complex sums[4]
-    cdef Complex* changes = &room[0] if slopes else NULL
+    cdef Complex room[8]
+    cdef Complex* weights = room
+    cdef Complex* changes = &room[2] if slopes else <Complex*>NULL
+    cdef Complex* sums = room + 4
     cdef Size i
-    cdef int k
     stage_halves(changes, f, x, y, 4, ring)
     for i in range(count):
         if i + 4 < count:
             stage_halves(changes, f, x + i + 4, y + i + 4, 1, ring + (i + 4 & 7))
-        weigh_halves(gate, ring + (i & 7), 1, &weights[0], changes)
-        for k in range(2):
-            add_piece_as(
-                AFFINE_PIECE, f, k, x + i, y + i, 1, &weights[0], changes, NULL, &sums[0], k == 0
-            )
+        weigh_halves(gate, ring + (i & 7), 1, weights, changes)
+        add_piece_as(AFFINE_PIECE, f, 0, x + i, y + i, 1, weights, changes, NULL, sums, True)
+        add_piece_as(AFFINE_PIECE, f, 1, x + i, y + i, 1, weights, changes, NULL, sums, False)
         deliver(f, sums, 1, x + i, y + i, slopes + i if slopes else NULL, plane)
 
 

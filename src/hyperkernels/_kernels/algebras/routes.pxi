@@ -22,7 +22,8 @@ cdef MatmulJob thin_route(
         return ShortProduct.__new__(ShortProduct)
     if not (expandable and is_real_matrix(a, k) and (n <= m or m * n <= 256)):
         return None
-    if n <= 4 or (n <= 32 and n * extra <= 32) or (n <= 256 and k <= 32 and k * extra <= 10):
+    cdef bint is_shallow = k <= 32 and k * extra <= 10 and n * k * terms <= 32768
+    if n <= 4 or (n <= 32 and n * extra <= 32) or is_shallow:
         narrow = NarrowProduct.__new__(NarrowProduct)
         narrow.by_dots = by_dots and k * a.dim >= 2 * WIDTH
         return narrow

@@ -10,13 +10,13 @@ cdef inline void dot_registers(
     const real* a, Size a_row_step, const real* b, Size b_row_step, Size length,
     real* c, Size c_row_step, int rows, int columns
 ) noexcept nogil:
-    """c[r][j] += a[r] · b[j], with the lanes along the dot products."""
+    """c[r][j] += a[r] · b[j], with the lanes along the dot products, of at least a vector."""
     cdef Lanes sums[DOT_ROWS][2]
     cdef Lanes y[2]
     cdef Lanes x
-    cdef Size i, whole = length // WIDTH * WIDTH
+    cdef Size i, last = length - WIDTH
+    cdef Mask is_new = lane_numbers() >= <real>(WIDTH - length % WIDTH)
     cdef int r, j
-    cdef real total
     for r in range(rows):
         for j in range(columns):
             sums[r][j] = 0
@@ -29,10 +29,9 @@ cdef inline void dot_registers(
                 sums[r][j] = fma(x, y[j], sums[r][j])
     for r in range(rows):
         for j in range(columns):
-            total = lane_sum(sums[r][j])
-            for i in range(whole, length):
-                total += a[r * a_row_step + i] * b[j * b_row_step + i]
-            c[r * c_row_step + j] += total
+            x = sums[r][j]  # the last vector overlaps the one before
+            y[0] = fma(load(a + r * a_row_step + last), load(b + j * b_row_step + last), x)
+            c[r * c_row_step + j] += lane_sum(select(is_new, y[0], x))
 
 
 cdef inline void dot_rows(
@@ -116,7 +115,7 @@ cdef class NarrowProduct(MatmulJob):
         self.row_step = round_up(self.n * o.c.dim, 1 if self.by_dots else WIDTH)
         self.block_columns = self.n
         self.block_depth = even_step(
-            self.k, max(WIDTH, 131072 // sizeof(real) // (self.row_step * o.a.dim)), WIDTH
+            self.k, max(4 * WIDTH, 131072 // sizeof(real) // (self.row_step * o.a.dim)), WIDTH
         )
         cdef Size rows = 256 if self.k > self.block_depth else max(48, 4096 // self.row_step)
         if self.cycles() >= 2 * CYCLES_PER_THREAD:
@@ -138,28 +137,64 @@ cdef class NarrowProduct(MatmulJob):
 
     cdef void expand(self, View b, Size depth, int a_dim, Lanes* scratch) noexcept nogil:
         """The scratch starts with the address of the block of b that it holds, to reuse it."""
-        cdef real* expanded = <real*>(scratch + 1)
-        cdef Size _step, j, dim = self.direct.dim
-        cdef Size down = 1 if self.by_dots else self.row_step
-        cdef Size across = self.block_depth * a_dim if self.by_dots else 1
-        cdef int index
-        cdef Term t
-        cdef real* target
-        cdef const char* source
         if (<char**>scratch)[0] == b.data and depth == (<Size*>scratch)[1]:
             return
         (<char**>scratch)[0] = b.data
         (<Size*>scratch)[1] = depth
-        fill(scratch + 1, self.expanded_size, 0)
+        if self.by_dots:
+            self.expand_columns(b, depth, a_dim, <real*>(scratch + 1))
+        else:
+            fill(scratch + 1, self.expanded_size, 0)
+            self.expand_rows(b, depth, a_dim, <real*>(scratch + 1))
+
+    cdef void expand_rows(self, View b, Size depth, int a_dim, real* expanded) noexcept nogil:
+        cdef Size _step, j, dim = self.direct.dim, down = self.row_step
+        cdef int index
+        cdef Term t
+        cdef real* target
+        cdef const char* source
         for index in range(term_count(self.direct)):
             t = self.term(index)
             for j in range(self.n):
-                target = expanded + t.left * down + (j * dim + t.part) * across
+                target = expanded + t.left * down + j * dim + t.part
                 source = b.data + j * b.column_step + t.right * b.part_step
                 for _step in range(depth):
                     target[0] += t.factor * (<const real*>source)[0]
                     target += a_dim * down
                     source += b.row_step
+
+    cdef void expand_columns(self, View b, Size depth, int a_dim, real* expanded) noexcept nogil:
+        cdef Lanes room[2][8 * MAX_DIM]
+        cdef int part, dim = self.direct.dim
+        cdef Size j, chunk, start, count, most = 8 * MAX_DIM // dim * WIDTH
+        cdef Tile given, factors
+        cdef View target = View(NULL, 0, a_dim * sizeof(real), sizeof(real), a_dim, sizeof(real))
+        for chunk in range(ceil_div(depth, most)):
+            start = chunk * most
+            count = min(most, depth - start)
+            given = row_tile(room[0], b.dim, count)
+            factors = row_tile(room[1], a_dim, count)
+            for j in range(self.n):
+                load_block(transposed(moved(b, start, j)), planes_of(&given), 1, count, NULL)
+                for part in range(dim):
+                    self.factors_of(part, &given, &factors)
+                    target.data = <char*>(
+                        expanded + ((j * dim + part) * self.block_depth + start) * a_dim
+                    )
+                    store_block(target, planes_of(&factors), 1, count)
+
+    cdef void factors_of(self, int part, const Tile* b, Tile* factors) noexcept nogil:
+        """What multiplies each component of a, in one component of a b."""
+        cdef Size i, n = b.width
+        cdef int index
+        cdef Term t
+        cdef Lanes* z
+        fill(factors.data, factors.dim * n, 0)
+        for index in range(term_count(self.direct)):
+            t = self.term(index)
+            z = factors.data + t.left * n
+            for i in range(n if t.part == part else 0):
+                z[i] = fma(t.factor, b.data[t.right * n + i], z[i])
 
     cdef void block(
         self, Operands o, Size rows, Size columns, View bias, Lanes* scratch
@@ -180,6 +215,8 @@ cdef class NarrowProduct(MatmulJob):
             memset(sums, 0, rows * c_step * sizeof(real))
         while done < self.k and not (done and self.should_stop(scratch, 1)):
             depth = min(self.block_depth, self.k - done)
+            if self.by_dots and 0 < self.k - done - depth < WIDTH:  # leave the last a whole vector
+                depth -= WIDTH
             length = depth * o.a.dim
             a = <const real*>moved(o.a, 0, done).data
             self.expand(moved(o.b, done, 0), depth, o.a.dim, scratch)

@@ -101,6 +101,14 @@ cdef inline Lanes splat(real x) noexcept nogil:
     return x
 
 
+cdef inline Lanes lane_numbers() noexcept nogil:
+    cdef real numbers[WIDTH]
+    cdef int lane
+    for lane in range(WIDTH):
+        numbers[lane] = lane
+    return load(numbers)
+
+
 cdef inline Lanes clamp(Lanes x, Lanes limit) noexcept nogil:
     return at_most(at_least(x, -limit), limit)
 

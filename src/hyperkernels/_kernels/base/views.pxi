@@ -184,6 +184,17 @@ cdef inline void move_block(
         done = 0
     if done == columns:
         return
+    if columns - done < min(rows, 8):  # the longer loop goes inside
+        for j in range(done, columns):
+            for c in range(v.dim):
+                source = <char*>user + (order[j] if order else j) * part.column_step
+                source += c * part.part_step
+                scratch = p.data + c * p.plane_step + j
+                for row in range(rows):
+                    move_one(
+                        <Stored*>(source + row * part.row_step), scratch + row * p.row_step, storing
+                    )
+        return
     for row in range(rows):
         for c in range(v.dim):
             source = <char*>user + row * part.row_step + c * part.part_step

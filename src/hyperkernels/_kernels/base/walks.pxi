@@ -12,6 +12,7 @@ cdef struct Walk:
     Size shape[MAX_AXES]
     Size steps[MAX_AXES][MAX_OPERANDS]
     View views[MAX_OPERANDS]
+    bint is_flat[MAX_OPERANDS]  # all of this operand's axes run on
 
 
 cdef void plan_walk(Walk* w, tuple arrays, int trailing) noexcept:
@@ -59,6 +60,10 @@ cdef void plan_walk(Walk* w, tuple arrays, int trailing) noexcept:
             for k in range(operands):
                 w.steps[slot][k] = w.steps[axis][k]
     w.axes = slot + 1
+    for k in range(operands):
+        w.is_flat[k] = True
+        for axis in range(slot):
+            w.is_flat[k] &= w.steps[axis + 1][k] == w.steps[axis][k] * w.shape[axis]
 
 
 cdef inline View view_at(const Walk* w, int operand, Size index) noexcept nogil:
@@ -80,7 +85,7 @@ cdef void move_run(
     const Walk* w, int operand, Size start, Size count, Tile* tile, bint storing
 ) noexcept nogil:
     """Move `count` numbers between an operand and a one-unit tile."""
-    cdef Size length, done = 0
+    cdef Size length, rows, done = 0
     cdef Planes p = planes_of(tile)
     cdef View v
     cdef int c
@@ -88,15 +93,20 @@ cdef void move_run(
         for c in range(w.views[operand].dim):
             tile.data[c * tile.width + count // WIDTH] = 0
     while done < count:
-        length = run_length(w, start + done, count - done)
+        length = count if w.is_flat[operand] else run_length(w, start + done, count - done)
         v = view_at(w, operand, start + done)
         v.column_step = w.steps[0][operand]
+        rows = 1
+        if length == w.shape[0] and w.axes > 1:  # several short runs at once
+            rows = min((count - done) // length, w.shape[1] - (start + done) // length % w.shape[1])
+            v.row_step = w.steps[1][operand]
+            p.row_step = length
         if storing:
-            store_block(v, p, 1, length)
+            store_block(v, p, rows, length)
         else:
-            gather(v, p, 1, length, NULL)
-        p.data += length
-        done += length
+            gather(v, p, rows, length, NULL)
+        p.data += rows * length
+        done += rows * length
 
 
 cdef inline Tile row_tile(Lanes* data, int dim, Size count) noexcept nogil:

@@ -1,6 +1,5 @@
 # A job is a set of independent tasks: it owns their memory, threads them and answers Ctrl-C.
 
-cimport openmp
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport parallel, threadid
 from libc.stdlib cimport free, malloc
@@ -53,6 +52,7 @@ cdef class Job(Arena):
     cdef bint repeats  # so each task stays with one thread, whose cache holds its data
     cdef Size claimed  # tasks
     cdef Size idle  # threads
+    cdef Size nanoseconds  # of work, over all threads
     cdef bint is_long
     cdef bint stopped
     cdef double next_poll
@@ -71,7 +71,7 @@ cdef class Job(Arena):
         self.threads = 1
         if tasks > 1 and cycles >= 2 * CYCLES_PER_THREAD:
             self.threads = <int>min(<double>thread_count(), tasks, cycles / CYCLES_PER_THREAD)
-            self.is_long = cycles > 2e8
+            self.is_long = cycles > 1e8
         self.scratch_size = round_up(scratch_size, 8)
         self.scratch = <Lanes*>self.allocate(self.scratch_size, self.threads * sizeof(Lanes))
         return 0
@@ -120,13 +120,21 @@ cdef class Job(Arena):
                 self.should_stop(self.scratch, count)
                 usleep(50)
 
+    cdef void join(self, Size count, int thread) noexcept nogil:
+        cdef double start = openmp.omp_get_wtime()
+        self.work(count, thread, openmp.omp_get_num_threads())
+        add_atomically(&self.nanoseconds, <Size>(1e9 * (openmp.omp_get_wtime() - start)), RELAXED)
+
     cdef void spread(self, Size count) noexcept nogil:
-        self.claimed = self.idle = 0
-        if self.threads == 1 or count == 1:
+        cdef bint alone = self.threads == 1 or count == 1
+        cdef double start = 0 if alone else openmp.omp_get_wtime()
+        self.claimed = self.idle = self.nanoseconds = 0
+        if alone or (is_crowded(start) and not self.is_long):
             self.work(count, 0, 1)
-        else:
-            with parallel(num_threads=self.threads):
-                self.work(count, threadid(), openmp.omp_get_num_threads())
+            return
+        with parallel(num_threads=self.threads):
+            self.join(count, threadid())
+        judge_team(start, 1e-9 * self.nanoseconds)
 
     cdef int run(self, Size count) except -1:
         with nogil:

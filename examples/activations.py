@@ -20,6 +20,6 @@ for ax, (algebra, name) in zip(axes.flat, contenders, strict=True):
     accuracy = np.mean(net.classify(x[1500:]) == labels[1500:])
     regions = hk.sweep(net, (-2, 2, -2, 2))
     regions.plot(ax, samples=x[1500:], labels=labels[1500:], legend=ax is axes[0, -1])
-    ax.set_title(f"{algebra} {name}: {accuracy:.1%} held out")
-    print(ax.get_title())
+    ax.set_title(f"{algebra} {name}\n{accuracy:.1%} held out")
+    print(f"{algebra} {name}: {accuracy:.1%} held out")
 figure.savefig("activations.png", dpi=100)

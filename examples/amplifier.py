@@ -30,13 +30,14 @@ def train_here(net, x, y, epochs):
 
 def train_in_torch(net, x, y, epochs):
     layers = [[torch.tensor(a, requires_grad=True) for a in (k.weight, k.bias)] for k in net.layers]
+    b = torch.tensor(net.layers[0].activation_bias, requires_grad=True)
 
     def model(taps):
         z = torch.nn.functional.linear(taps, *layers[0])
-        return torch.nn.functional.linear(torch.tanh(z.abs()) * torch.sgn(z), *layers[1])
+        return torch.nn.functional.linear(torch.relu(z.abs() + b) * torch.sgn(z), *layers[1])
 
     x, y = torch.from_numpy(x.copy()), torch.from_numpy(y)[:, None]
-    adam = torch.optim.Adam([*layers[0], *layers[1]], RATE)
+    adam = torch.optim.Adam([*layers[0], *layers[1], b], RATE)
     cosine = torch.optim.lr_scheduler.CosineAnnealingLR(adam, epochs * -(-len(x) // BATCH))
     torch.manual_seed(0)
     for _ in range(epochs):
@@ -69,14 +70,14 @@ figure, ax = plt.subplots(layout="constrained")
 spectrum = {"NFFT": 256, "Fs": 800}
 ax.psd(test_y, label="measured output", **spectrum)
 for name, trainer in trainers.items():
-    net = hk.Network.mlp("complex", [TAPS, UNITS, 1], "amplitude_tanh", seed=0)
+    net = hk.Network.mlp("complex", [TAPS, UNITS, 1], "modrelu", seed=0)
     start = time.perf_counter()
     model = trainer(net, hk.delay_line(x, TAPS), y, round(STEPS * BATCH / len(x)))
     seconds = time.perf_counter() - start
     error = model(hk.delay_line(test_x, TAPS))[:, 0] - test_y
     nmse = 10 * np.log10(np.sum(abs(error) ** 2) / np.sum(abs(test_y) ** 2))
     print(f"{name}: test NMSE {nmse:.2f} dB after {seconds:.2f} s")
-    ax.psd(error, label=f"{name}'s error, {nmse:.2f} dB", **spectrum)
+    ax.psd(error, label=f"error, {name}: {nmse:.2f} dB", **spectrum)
 ax.set(xlabel="frequency (MHz)", ylabel="power density (dB)")
-ax.legend(loc="center")
+figure.legend(loc="outside upper center", ncols=2)
 figure.savefig("amplifier.png", dpi=100)

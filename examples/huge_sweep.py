@@ -1,6 +1,7 @@
 """Writes a 65536² sweep to Zarr on two worker processes, and stops one of them midway."""
 
 import argparse
+import logging
 import resource
 import sys
 
@@ -22,7 +23,8 @@ def main(side, path):
     net = hk.Network.mlp("complex", [1, 32, 32, 6], "cos_selu", seed=1)
     labels = hyperkernels.dask.sweep(net, (-3, 3, -3, 3), side, chunks=side // 16)
     workers = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": "1GB"}
-    with LocalCluster(**workers, dashboard_address=None) as cluster, Client(cluster) as client:
+    quiet = {"dashboard_address": None, "silence_logs": logging.ERROR}
+    with LocalCluster(**workers, **quiet) as cluster, Client(cluster) as client:
         writes = client.persist(labels.to_zarr(path, compute=False, overwrite=True))
         chunks = client.futures_of(writes)
         for done, chunk in enumerate(as_completed(chunks)):

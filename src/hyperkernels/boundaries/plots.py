@@ -93,7 +93,7 @@ def plot_regions(
         if normals or angle:
             draw_normals(ax, r, tracing, normals, angle)
     if points is not None:
-        ax.scatter(**points, linewidths=0.7, zorder=3)
+        ax.scatter(**points, linewidths=0.7, zorder=2.5)
     if legend:
         many = len(r.classes) > _MOST_IN_LEGEND
         named = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)] if many else None
@@ -123,7 +123,7 @@ def _sample_points(r: "Regions", samples: Numbers, labels: Any, colours: Array) 
     faces[:, 3] = edges[:, 3] = nearness = np.nan_to_num(1 / (1 + (distances / reach) ** 2))
     order = np.argsort(nearness, kind="stable")
     x, y = coordinates[order].T
-    size = (8 + 34 * nearness[order]) * min(1, max(0.3, 20 / max(1, nearness.sum()) ** 0.5))
+    size = (8 + 34 * nearness[order]) * min(1, max(0.25, 10 / max(1, nearness.sum()) ** 0.5))
     return {"x": x, "y": y, "s": size, "facecolors": faces[order], "edgecolors": edges[order]}
 
 
@@ -155,7 +155,7 @@ def plot_field(f: "Field", ax: Any, label: Any, output: int, component: int) -> 
         values, title = np.degrees(values), "angle between normals (degrees)"
         style = {"cmap": "coolwarm", "vmin": 0, "vmax": 180}
     elif f.kind == "probability" and label is None:
-        values, title = values.max(axis=-1), "probability of the likeliest class"
+        values, title = values.max(axis=-1), "top probability"
     elif f.kind == "probability":
         values = values[..., encode(np.array([label], object), f.classes)[0]]
         title, style["vmax"] = f"probability of {label}", 1

@@ -1,0 +1,19 @@
+#!/bin/sh
+# Runs the kernel tests under AddressSanitizer and UBSan, on a build of their own. Needs GCC.
+set -eu
+cd "$(dirname "$0")/.."
+python="$PWD/.venv/bin/python"
+build=$(mktemp -d)
+trap 'rm -rf "$build"' EXIT
+
+cp -r pyproject.toml setup.py MANIFEST.in README.md src "$build"
+flags="-fsanitize=address,undefined -fno-sanitize-recover=all"
+CXXFLAGS="$flags" LDFLAGS="$flags" \
+    "$python" -m pip install -q --no-deps --target "$build/site" "$build"
+
+# Python itself is not instrumented: the runtimes must load first, and its own leaks are not ours.
+PYTHONPATH="$build/site" PYTHONMALLOC=malloc \
+LD_PRELOAD="$(g++ -print-file-name=libasan.so) $(g++ -print-file-name=libstdc++.so)" \
+ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+    "$python" -m pytest -q --capture=sys tests/algebras tests/activations tests/networks \
+    tests/boundaries tests/test_odd_inputs.py "$@"

@@ -102,10 +102,12 @@ class BuildKernels(build_ext):
     def require_openmp(self):
         with tempfile.TemporaryDirectory() as folder:
             probe = Path(folder, "probe.cpp")
-            probe.write_text("#include <omp.h>\nint main() { return !omp_get_max_threads(); }\n")
+            probe.write_text("#include <omp.h>\nint probe() { return omp_get_max_threads(); }\n")
             try:
                 objects = self.compiler.compile([str(probe)], folder, extra_postargs=OPENMP)
-                self.compiler.link_executable(objects, "probe", folder, extra_postargs=OPENMP)
+                self.compiler.link_shared_object(
+                    objects, "probe.so", folder, extra_postargs=OPENMP, target_lang="c++"
+                )
             except (CompileError, LinkError) as error:
                 raise PlatformError(
                     "hyperkernels needs a C++ compiler with OpenMP. Install g++, or Clang with "

@@ -7,6 +7,8 @@ build=$(mktemp -d)
 trap 'rm -rf "$build"' EXIT
 
 cp -r pyproject.toml setup.py MANIFEST.in README.md src "$build"
+# Instrumented, the optimised and fully inlined kernels would be very slow to compile.
+sed -i 's/"-O3"/"-O1"/; /always_inline/d' "$build/setup.py"
 flags="-fsanitize=address,undefined -fno-sanitize-recover=all"
 CXXFLAGS="$flags" LDFLAGS="$flags" \
     "$python" -m pip install -q --no-deps --target "$build/site" "$build"

@@ -1,6 +1,7 @@
 import copy
 import pickle
 
+import mpmath
 import numpy as np
 import pandas as pd
 import pytest
@@ -97,6 +98,29 @@ def test_arithmetic(rng, algebra):
     for n in range(1, 60):
         series, term = series + term, term * a / n
     assert_close(np.exp(a), series.parts, factor=1e3)
+
+
+@pytest.mark.parametrize("algebra", ["hyperbolic", "dual", "quaternion", "split_quaternion"])
+def test_quotients_and_norms_of_every_size(simd, dtype, rng, algebra):
+    a, b = (numbers(rng, algebra, (301,), dtype) for _ in "ab")
+    matrices = np.einsum("nj,ijk->nki", support.wide(b), support.table(algebra))
+    wanted = np.linalg.solve(matrices, support.wide(a)[..., None])[..., 0]
+    allowed = 16 * np.finfo(dtype).eps * np.linalg.cond(matrices) * np.linalg.norm(wanted, axis=1)
+    reach = np.finfo(dtype).maxexp - 20
+    scales = np.ldexp(dtype(1), rng.integers(-reach, reach, 301))
+    found = (a * scales) / (b * scales)
+    assert found.dtype == dtype
+    assert (np.linalg.norm(found.parts - wanted, axis=1) <= allowed).all()
+    assert_close(abs(b * scales) / scales, np.linalg.norm(support.wide(b), axis=1), dtype, 4)
+
+
+@pytest.mark.parametrize("algebra", ["hyperbolic", "dual", "quaternion", "split_quaternion"])
+def test_exp_is_the_matrix_exponential(simd, dtype, rng, algebra):
+    z = numbers(rng, algebra, (40,), dtype) * np.logspace(-20, 1, 40, dtype=dtype)
+    matrices = np.einsum("ni,ijk->nkj", support.wide(z), support.table(algebra))
+    for found, matrix in zip(np.exp(z).parts, matrices, strict=True):
+        wanted = np.array(mpmath.expm(mpmath.matrix(matrix))[:, 0].tolist(), float)[:, 0]
+        assert_close(found, wanted, dtype, 8 * (1 + np.linalg.norm(matrix)))
 
 
 def test_extreme_sizes_survive():

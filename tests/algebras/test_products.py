@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 import support
@@ -62,21 +64,32 @@ def test_matmul_on_every_route_and_layout(simd, dtype, rng, algebra):
     for m, k, n in SHAPES[: 5 if hk.algebra(algebra).dim > 8 else None]:
         a, b = numbers(rng, algebra, (m, k), dtype), numbers(rng, algebra, (k, n), dtype)
         wanted = support.matmul(algebra, a, b)
-        for left, right in [
-            (a, b),
-            (a.T.copy().T, b),
-            (a, b.T.copy().T),
-            (a.T.copy().T,) * 1 + (b.T.copy().T,),
-        ]:
+        for left, right in itertools.product((a, a.T.copy().T), (b, b.T.copy().T)):
             assert_close(hk.matmul(left, right), wanted, dtype)
         reversed_a, reversed_b = a[:, ::-1].copy()[:, ::-1], b[::-1].copy()[::-1]
         assert_close(hk.matmul(reversed_a, reversed_b), wanted, dtype)
 
 
+@pytest.mark.parametrize("m, k, n", [(531, 590, 275), (3, 32769, 1), (2, 4099, 3), (700, 7, 600)])
 @pytest.mark.parametrize("algebra", ["real", "complex", "quaternion"])
-def test_matmul_of_several_blocks(simd, dtype, rng, algebra):
-    a, b = numbers(rng, algebra, (531, 290), dtype), numbers(rng, algebra, (290, 275), dtype)
-    assert_close(hk.matmul(a, b), support.matmul(algebra, a, b), dtype)
+def test_matmul_of_several_blocks(simd, dtype, rng, algebra, m, k, n):
+    a, b = numbers(rng, algebra, (m, k), dtype), numbers(rng, algebra, (k, n), dtype)
+    assert_close(hk.matmul(a, b), support.matmul(algebra, a, b), dtype, max(32, k**0.5))
+
+
+def test_random_broadcasts_and_strides(simd, rng):
+    def operand(shape):
+        shape = [side if rng.random() < 0.7 else 1 for side in shape]
+        order = rng.permutation(len(shape))
+        stored = numbers(rng, "complex", [2 * shape[axis] for axis in order])
+        kept = [slice(n) if rng.random() < 0.7 else slice(None, None, -2) for n in shape]
+        view = stored.transpose(np.argsort(order))[tuple(kept)]
+        return view.copy() if rng.random() < 0.5 else view
+
+    for _ in range(150):
+        shape = rng.choice([1, 2, 3, 16, 37], rng.integers(1, 4))
+        a, b, c = (operand(shape) for _ in "abc")
+        np.testing.assert_allclose(hk.multiply_add(a, b, c), a * b + c, atol=1e-13)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import torch
 from support import ALGEBRAS, assert_close, numbers
 
 import hyperkernels as hk
@@ -57,6 +56,7 @@ def test_every_readout_and_targets(simd, rng, algebra):
 
 @pytest.mark.parametrize("count", [37, 3001])
 def test_against_autograd(simd, dtype, rng, count):
+    torch = pytest.importorskip("torch")
     net = hk.Network.mlp("complex", [6, 21, 4], "cardioid", normalize=True, dtype=dtype, seed=0)
     x, y = numbers(rng, "complex", (count, 6)), rng.integers(4, size=count)
     (w0, b0), (w1, b1) = held = [

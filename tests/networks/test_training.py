@@ -2,7 +2,6 @@ import tracemalloc
 
 import numpy as np
 import pytest
-import torch
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 from support import ALGEBRAS, assert_close, numbers
@@ -25,6 +24,7 @@ def problem(rng):
 @pytest.mark.parametrize("optimizer", ["adam", "sgd"])
 @pytest.mark.parametrize("clip_norm", [None, 0.3])
 def test_steps_match_pytorchs(simd, problem, optimizer, clip_norm):
+    torch = pytest.importorskip("torch")
     net, x, y = problem
     first, last = net.layers
     held = [first.weight, last.weight, first.bias, last.bias, first.activation_bias]

@@ -31,8 +31,6 @@ FLAGS = [
     "-O3",
     "-g0",
     "-ffp-contract=off",  # one formula rounds alike wherever it is inlined
-    "-fschedule-insns",  # GCC then interleaves independent chains; Clang does so unasked
-    "-fsched-pressure",
     "-fno-math-errno",
     "-fno-strict-aliasing",
     "-fno-wrapv",

@@ -39,6 +39,12 @@ def test_the_scaler(rng):
     assert_close(scaler.inverse_transform(scaled), x)
 
 
+@pytest.mark.parametrize("name, meant", [("logistic", "split_sigmoid"), ("relu", "split_relu")])
+def test_mlp_classifiers_activations_are_understood(name, meant):
+    model = HypercomplexClassifier(activation=name).fit([[1j], [-1j]], [0, 1])
+    assert model.network_.layers[0].activation.name == meant
+
+
 def test_complex_targets_and_data_frames(rng):
     x = pd.DataFrame(numbers(rng, "complex", (200, 2)), columns=["a", "b"])
     y = x["a"] * 1j - x["b"].to_numpy().conj()

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from hyperkernels._checks import Array, needing_extra
-from hyperkernels.activations.activation import ActivationLike
+from hyperkernels.activations.activation import ActivationLike, activations
 from hyperkernels.algebras import gate
 from hyperkernels.algebras.algebra import REAL, Algebra
 from hyperkernels.algebras.gate import Numbers
@@ -25,6 +25,12 @@ with needing_extra("sklearn"):
 __all__ = ["HypercomplexClassifier", "HypercomplexRegressor", "HypercomplexScaler"]
 
 _FLOATS = [np.float64, np.float32]
+# scikit-learn's names, in an algebra that has no such activation.
+_SPLIT_FORMS: dict[Any, str] = {
+    "logistic": "split_sigmoid",
+    "relu": "split_relu",
+    "tanh": "split_tanh",
+}
 
 
 def _has_components(values: Any, name: str) -> bool:
@@ -109,10 +115,13 @@ class _Perceptron(base.BaseEstimator):  # type: ignore[misc]
         raise NotImplementedError
 
     def _new_network(self, given: Algebra, x: Numbers, outputs: int, **options: Any) -> Network:
+        algebra, f = self.algebra or ("complex" if given is REAL else given), self.activation
+        if f in _SPLIT_FORMS and f not in activations(algebra):
+            f = _SPLIT_FORMS[f]
         return Network.mlp(
-            self.algebra or ("complex" if given is REAL else given),
+            algebra,
             [x.shape[1], *np.atleast_1d(self.hidden_layer_sizes), outputs],
-            self.activation,
+            f,
             normalize=self.normalize,
             dtype=x.dtype,
             seed=self._seed,
@@ -168,6 +177,7 @@ class HypercomplexClassifier(base.ClassifierMixin, _Perceptron):  # type: ignore
 
     Parameters are `MLPClassifier`'s, with these differences. `algebra` is by default the data's,
     or complex for real data. `activation`, `readout` and `normalize` are as for `hk.Network.mlp`.
+    "logistic", and "relu" or "tanh" where the algebra has none, mean their split forms.
     `alpha` is a decoupled weight decay, and `learning_rate` is "cosine" or "constant".
     """
 

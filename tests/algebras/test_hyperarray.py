@@ -126,6 +126,7 @@ def test_exp_is_the_matrix_exponential(simd, dtype, rng, algebra):
 def test_extreme_sizes_survive():
     q = hk.array(np.float32([[3e30, 4e30, 0, 0], [3e-30, 0, 4e-30, 0]]), "quaternion")
     np.testing.assert_allclose(q.norm(), [5e30, 5e-30], rtol=1e-6)
+    assert abs(hk.hyperbolic(1, -np.inf)) == np.inf
     np.testing.assert_allclose((q / q).parts, [[1, 0, 0, 0]] * 2, atol=1e-6)
     np.testing.assert_allclose(hk.hyperbolic(-1000, 1000).exp().parts, [0.5, 0.5])
 

@@ -1,6 +1,7 @@
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
@@ -153,6 +154,13 @@ def test_bad_fits_change_nothing(problem, change, message):
     with pytest.raises(ValueError, match=message):
         net.fit(**{"x": x, "y": y} | change)
     assert np.array_equal(weights(net), before)
+
+
+def test_a_column_of_labels_is_labels():
+    for y in (["a", "b"], [3, 7]):
+        net = hk.Network.mlp("real", [1, 2], seed=0)
+        net.fit([-1, 1], pd.DataFrame({"label": y}), seed=0)
+        assert net.predict([-1, 1]).tolist() == y
 
 
 def test_whole_floats_are_ambiguous_for_one_output():

@@ -80,8 +80,7 @@ def _nearest_normals(section: Section, points: Array) -> Array:
     normals, rule = _normals(section, points), section.program.rule
     if rule is None or rule.kind != "QUADRANT":
         return normals
-    leads = section.program.run("SCORES", section.samples(*points.T))[
-        :, 1 << np.arange(rule.planes)
-    ]
+    scores = section.program.run("SCORES", section.samples(*points.T))
+    leads = scores[:, 1 << np.arange(rule.planes)]
     gaps = np.abs(leads) / (np.linalg.norm(normals, axis=2, keepdims=True) + 1e-300)
     return np.take_along_axis(normals, np.argsort(gaps, axis=1), axis=1)

@@ -54,6 +54,9 @@ def _guess_loss(y: Any, outputs: int) -> str:
     values = gate.unmasked(y, "y")
     if values.dtype == object and values.size and isinstance(values.flat[0], float | complex):
         values = np.array(values.tolist())
+    is_column = values.shape[1:] == (1,) and values.dtype.kind not in "fc" and values.size
+    if is_column and (outputs > 1 or isinstance(values.flat[0], str)):  # it cannot be targets
+        return "cross_entropy"
     if values.ndim != 1 or values.dtype.kind == "c":
         return "squared"
     if values.dtype.kind != "f":

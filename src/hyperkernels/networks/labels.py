@@ -18,8 +18,10 @@ def label_type(classes: int) -> DType:
 
 def as_labels(values: Any, name: str) -> Array:
     labels = unmasked(values, name)
-    if labels.dtype.kind == "U" and isinstance(values, list | tuple):
+    if labels.dtype.kind == "U" and labels.ndim == 1 and isinstance(values, list | tuple):
         labels = labels if all(isinstance(v, str) for v in values) else np.array(values, object)
+    if labels.shape[1:] == (1,):  # as a one-column DataFrame holds them
+        return labels[:, 0]
     if labels.ndim != 1:
         raise ValueError(f"{name} must be one-dimensional class labels, got shape {labels.shape}")
     return labels

@@ -135,7 +135,7 @@ cdef inline Lanes scaled_length(const Lanes* z, int parts, Size plane, Lanes sca
 
 
 cdef inline Lanes length_of(const Lanes* z, int parts, Size plane) noexcept nogil:
-    cdef Lanes size = largest_part(z, parts, plane)
+    cdef Lanes size = at_most(largest_part(z, parts, plane), LARGEST)
     return scaled_length(z, parts, plane, unit_scale(size)) * 0.5 * leading_power(size)
 
 

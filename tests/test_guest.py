@@ -99,7 +99,8 @@ def test_thread_limits_and_forced_paths():
         assert hk.build_info()["threads"] == 1
     code = "import hyperkernels as hk; print('{simd} {threads}'.format(**hk.build_info()))"
     assert run_python(code, HYPERKERNELS_SIMD="baseline", OMP_NUM_THREADS="5") == "baseline 5"
-    assert run_python(code, LOKY_MAX_CPU_COUNT="1", OMP_NUM_THREADS="").endswith(" 1")
+    unset = "import os; os.environ.pop('OMP_NUM_THREADS', None); "
+    assert run_python(unset + code, LOKY_MAX_CPU_COUNT="1").endswith(" 1")
     with pytest.raises(AssertionError, match="this CPU runs only: baseline"):
         run_python(code, HYPERKERNELS_SIMD="mmx")
 

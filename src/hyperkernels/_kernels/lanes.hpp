@@ -18,6 +18,19 @@ constexpr int REGISTERS = 32;
 constexpr int REGISTERS = 16;
 #endif
 
+#if XSIMD_WITH_NEON64
+// In float32 xsimd only estimates these two, as 32-bit ARM must.
+namespace xsimd::kernel {
+using Floats = batch<float, Arch>;
+template <>
+inline Floats div<Arch>(const Floats& a, const Floats& b, requires_arch<neon>) noexcept {
+    return vdivq_f32(a, b);
+}
+template <>
+inline Floats sqrt<Arch>(const Floats& x, requires_arch<neon>) noexcept { return vsqrtq_f32(x); }
+}
+#endif
+
 inline Bits to_bits(Lanes x) { return xsimd::bitwise_cast<Bits::value_type>(x); }
 inline Lanes from_bits(Bits x) { return xsimd::bitwise_cast<real>(x); }
 

@@ -13,10 +13,13 @@ flags="-fsanitize=address,undefined -fno-sanitize-recover=all"
 CXXFLAGS="$flags" LDFLAGS="$flags" \
     "$python" -m pip install -q --no-deps --target "$build/site" "$build"
 
+# These would repeat the same paths for a long time.
+skipped='not the_defaults_train and not most_ and (not auto_equals_dense or hyperbolic)'
+
 # Python itself is not instrumented: the runtimes must load first, and its own leaks are not ours.
 PYTHONPATH="$build/site" PYTHONMALLOC=malloc \
 LD_PRELOAD="$(g++ -print-file-name=libasan.so) $(g++ -print-file-name=libstdc++.so)" \
 ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
     "$python" -m pytest -q --capture=sys tests/algebras tests/activations tests/networks \
     tests/boundaries tests/test_odd_inputs.py \
-    -k 'not the_defaults_train and not most_' "$@"  # those repeat the same paths for minutes
+    -k "$skipped" "$@"

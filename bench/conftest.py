@@ -26,6 +26,7 @@ PEER_SETTINGS = {
 # The peers get our instruction set. They read these settings as they load, so ask another process.
 ASK = "import hyperkernels as hk; print(hk.build_info()['simd'])"
 SIMD = subprocess.check_output([sys.executable, "-c", ASK], text=True).strip()
+assert "numpy" not in sys.modules
 os.environ.update(PEER_SETTINGS.get(SIMD, {}))
 
 

@@ -203,6 +203,8 @@ cdef void lift_chunk(
         lift_dual(f.curve, z, n, slopes, plane)
     elif parts == 2:
         lift_axial(f, z, 2, n, slopes, plane, shifts)
+    elif parts == 3:
+        lift_axial(f, z, 3, n, slopes, plane, shifts)
     else:
         lift_axial(f, z, parts, n, slopes, plane, shifts)
 

@@ -40,6 +40,8 @@ cdef void apply_slopes(
             v[n + i] = fma(slopes[lower + i], x, slopes[3 * n + i] * y)
     elif f.lift == RADIAL_LIFT and tile.dim == 2:
         apply_axial(slopes, v, 2, n, False, upper, lower)
+    elif f.lift == SLICE_LIFT and tile.dim == 4:
+        apply_axial(slopes, v, 4, n, True, upper, lower)
     else:
         apply_axial(slopes, v, tile.dim, n, f.lift == SLICE_LIFT, upper, lower)
 

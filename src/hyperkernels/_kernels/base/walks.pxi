@@ -143,5 +143,6 @@ cdef class ElementwiseJob(Job):
         # Long tasks keep threads off each other's fresh pages, which are up to 2 MB each.
         self.task_count = self.tile_count * max(1, min(vectors // (8 * width), 1024))
         cdef Size tasks = ceil_div(self.walk.count, self.task_count)
+        self.repeats = vectors * cycles_per_vector < 1e6  # arrays this small stay in cache
         self.prepare(tasks, vectors * cycles_per_vector, planes * width)
         return self.run(tasks)

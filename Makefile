@@ -30,7 +30,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 # Python files are used in place, so only a kernel's edit compiles anything.
-.venv/built: $(KERNELS) | $(BIN)/python
+.venv/built: $(KERNELS) pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e .
 	touch $@
 

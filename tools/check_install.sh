@@ -30,7 +30,7 @@ package = Path(hk.__file__).parent
 assert package.is_relative_to(sys.prefix)
 assert (package / "py.typed").exists() and (package / "_kernels/core.pyi").exists()
 regions = hk.sweep(hk.Neuron(hk.hyperbolic(1, 2.4)), (-1, 1, -1, 1))
-assert list(regions.components().values()) == [1, 1, 1, 1]
+assert regions.labels[[0, -1]][:, [0, -1]].tolist() == [[0, 2], [1, 3]]
 print(f"{sys.argv[1]}: {regions} on {hk.build_info()['simd']}")
 PYTHON
 done

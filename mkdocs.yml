@@ -26,6 +26,7 @@ plugins:
           options:
             allow_inspection: false
             show_source: false
+            filters: ["!^_[^_]", "!^(program|classifier|step|of_parts|for_model|description)$"]
             heading_level: 3
             show_root_heading: true
             merge_init_into_class: true

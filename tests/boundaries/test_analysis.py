@@ -31,6 +31,15 @@ def test_components():
     assert r.component_areas(True) == pytest.approx(np.pi * np.array([0.36, 0.16]), rel=0.03)
 
 
+@pytest.mark.parametrize("slope", [2.4, -2.4])
+def test_a_wedge_keeps_its_tip_and_xor_stays_in_pieces(slope):
+    wedges = hk.sweep(hk.Neuron(hk.hyperbolic(1, slope)), (-1, 1, -1, 1))
+    assert list(wedges.components().values()) == [1, 1, 1, 1]
+    assert wedges.component_areas(1) == pytest.approx([wedges.areas()[1]])
+    xor = hk.Neuron([1j], readout=hk.Quadrant(classes=[0, 1, 1, 0]))
+    assert hk.sweep(xor, (-1, 1, -1, 1)).components() == {0: 2, 1: 2}
+
+
 def test_classes_0_and_2_touch_without_a_sliver_of_1():
     (curve,) = hk.sweep(nearest([-1 - 0.3j, 100, 1 + 0.3j]), SQUARE, 64).curves()
     assert curve.classes == (0, 2) and abs(curve.points @ [1, 0.3]).max() < 1e-3

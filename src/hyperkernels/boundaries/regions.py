@@ -7,6 +7,7 @@ import numpy as np
 
 from hyperkernels._checks import Array
 from hyperkernels.algebras.gate import Numbers
+from hyperkernels.boundaries.components import find_pieces
 from hyperkernels.boundaries.curves import Curve, Source, trace
 from hyperkernels.boundaries.planes import Grid, Plane
 from hyperkernels.networks.labels import encode
@@ -58,27 +59,25 @@ class Regions:
         areas = self.counts() * self.pixel_area
         return dict(zip(self.classes.tolist(), areas.tolist(), strict=True))
 
-    def _pieces(self, number: int) -> tuple[Array, int]:
-        from scipy import ndimage
-
-        inside = self.labels == number
-        rows, columns = np.flatnonzero(inside.any(axis=1)), np.flatnonzero(inside.any(axis=0))
-        if not len(rows):
-            return np.zeros((0, 0), np.int32), 0
-        pieces, count = ndimage.label(inside[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1])
-        return pieces, count
-
     def components(self) -> dict[Any, int]:
-        """Each class's number of connected pieces. Pixels connect along edges, not corners."""
+        """Each class's number of connected pieces.
+
+        Pixels connect along edges, and at a corner between two other, different classes, as at
+        the tip of a wedge. The squares of a chequerboard stay apart.
+        """
         present = zip(self.classes.tolist(), self.counts(), strict=True)
-        return {label: self._pieces(k)[1] if n else 0 for k, (label, n) in enumerate(present)}
+        return {
+            label: len(np.unique(find_pieces(self.labels, k)[1])) if n else 0
+            for k, (label, n) in enumerate(present)
+        }
 
     def component_areas(self, label: Any) -> Array:
         """The areas of one class's connected pieces, largest first."""
-        pieces, count = self._pieces(int(encode(np.array([label], object), self.classes)[0]))
-        sizes = np.zeros(count + 1, np.int64)
-        np.add.at(sizes, pieces, 1)
-        return np.sort(sizes[1:])[::-1] * self.pixel_area
+        number = int(encode(np.array([label], object), self.classes)[0])
+        patches, pieces = find_pieces(self.labels, number)
+        sizes = np.zeros(len(pieces) + 1, np.int64)
+        np.add.at(sizes, patches, 1)
+        return np.sort(np.bincount(pieces, sizes[1:]))[::-1] * self.pixel_area
 
     def agreement(self, other: "Regions") -> float:
         """The share of pixels where another sweep has the same label, or both are undefined."""

@@ -63,6 +63,15 @@ def test_angle_gates_are_exact_on_the_real_axis(simd, dtype, gate, n):
             assert not f(z).imag.any()
 
 
+@pytest.mark.parametrize("gate", ["exp", "cos", "abs"])
+@pytest.mark.parametrize("algebra", ["complex", "quaternion"])
+def test_beside_a_jump_the_jacobian_grows_as_the_input_shrinks(simd, dtype, gate, algebra):
+    f = hk.partitioned([hk.Piece.constant(5), hk.Piece.constant(2)], [0], gate)
+    parts, tiny = dtype([1, 2, 0, 0][: hk.algebra(algebra).dim]), np.finfo(dtype).tiny * 2**10
+    near, far = (f.jacobian(hk.array(size * parts, algebra)) for size in (tiny, 1))
+    np.testing.assert_allclose(near * tiny, far, atol=64 * np.finfo(dtype).eps)
+
+
 def test_a_breakpoint_belongs_to_the_piece_on_its_right():
     for gate in ("exp", "cos", "abs"):
         f = hk.partitioned([hk.Piece.constant(5), hk.Piece.affine(2)], [1], gate)

@@ -30,6 +30,8 @@ cdef class Activator:
                 piece.coefficients[j] = powers[j]
             if k:
                 p.breaks[k - 1] = breaks[k - 1]
+                if gate != ERF_GATE and p.breaks[k - 1] == 0:
+                    p.may_jump_at_zero = misses_origin(piece - 1) or misses_origin(piece)
 
     def value(self, z, out, shifts=None):
         """`shifts` gives modReLU a bias for each number."""
@@ -115,6 +117,8 @@ cdef inline void magnify_tiny(const Activation* f, Tile* z) noexcept nogil:
     cdef Lanes scale
     cdef Mask tiny
     if not (f.lift == SLICE_LIFT or (f.lift == COMPLEX_LIFT and f.curve.function == PARTITIONED)):
+        return
+    if f.partition.may_jump_at_zero:
         return
     for i in range(n):
         tiny = largest_part(z.data + i, z.dim, n) < SMALLEST * 2.0**20

@@ -19,6 +19,7 @@ cdef struct Partition:
     int64_t winding  # 2n + 1
     real sigma
     int count
+    bint may_jump_at_zero  # where its Jacobian then grows as 1 / |z|
     real breaks[MAX_PIECES]
     Piece pieces[MAX_PIECES]
 

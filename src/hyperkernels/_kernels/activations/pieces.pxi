@@ -64,6 +64,12 @@ cdef inline void piece_at(
     slope[0] = times_real(slope[0], p.scale * p.rate)
 
 
+cdef bint misses_origin(const Piece* p) noexcept nogil:
+    cdef Complex value, slope
+    piece_at(p.kind, p, pair(0, 0), &value, &slope)
+    return any_lane(value.re != 0)
+
+
 cdef struct PieceBound:
     Complex value  # at the centre of a disc
     Lanes terms  # the summed sizes of its terms over the disc, which sets its rounding error

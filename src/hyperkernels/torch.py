@@ -6,8 +6,6 @@ Real and complex tensors are native. Other algebras carry their components on th
 import json
 from typing import Any
 
-import numpy as np
-
 from hyperkernels._checks import needing_extra, whole_number
 from hyperkernels.activations.activation import ActivationLike
 from hyperkernels.activations.activation import activation as find_activation
@@ -154,7 +152,7 @@ class Linear(torch.nn.Module):
             whole_number("outputs", outputs, 1),
         )
         dim, real = self.algebra.dim, (dtype or torch.get_default_dtype()).to_real()
-        scale = float(np.sqrt(dim / (inputs * np.sum(self.algebra.table**2))))
+        scale = (self.inputs * self.algebra.spread) ** -0.5
         weight = scale * torch.randn(self.outputs, self.inputs, dim, dtype=real)
         offsets = torch.zeros(self.outputs, dim, dtype=real)
         self.weight = torch.nn.Parameter(_numbers(weight, self.algebra.name))

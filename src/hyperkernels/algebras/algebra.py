@@ -82,6 +82,11 @@ class Algebra:
         eye = np.eye(self.dim)
         return np.array_equal(self.table[0], eye) and np.array_equal(self.table[:, 0], eye)
 
+    @cached_property
+    def spread(self) -> float:
+        """The factor by which a weight of independent unit components scales a mean square."""
+        return float(np.sum(self.table**2) / self.dim)
+
     def require_unit(self, operation: str) -> None:
         if not self.has_unit:
             raise TypeError(

@@ -54,15 +54,13 @@ def layers_for(
     f, rng = hidden_activation(activation), np.random.default_rng(seed)
     normalize = needs_normalizing(f, algebra) if normalize is None else normalize
     gain = _gain(f, algebra)
-    # The factor by which a weight of independent unit components scales a mean square.
-    spread = np.sum(algebra.table**2) / algebra.dim
     layers: list[Dense] = []
     for depth, (inputs, units) in enumerate(pairwise(sizes), 2):
         require_memory((units, inputs, algebra.dim), 16)
         is_hidden = depth < len(sizes)
         # Gaussian components: for complex weights, a Rayleigh modulus and a uniform phase.
         weight = rng.standard_normal((units, inputs, algebra.dim), dtype)
-        weight *= (gain if layers else 1) / np.sqrt(inputs * spread)
+        weight *= (gain if layers else 1) / np.sqrt(inputs * algebra.spread)
         # With few inputs and no bias, every unit would bend at the same point.
         bias = rng.standard_normal((units, algebra.dim), dtype)
         bias *= is_hidden / np.sqrt(inputs * algebra.dim)

@@ -97,9 +97,7 @@ class Network:
                     f"layer {index} takes {inputs} inputs, "
                     f"but layer {index - 1} has {outputs} outputs"
                 )
-            if layer.algebra is not algebra:
-                algebra = gate.common_algebra(algebra, layer.algebra)
-            outputs = units
+            algebra, outputs = gate.common_algebra(algebra, layer.algebra), units
             dtype = FLOAT64 if layer.weight_parts.itemsize == 8 else dtype
         if not outputs:
             raise ValueError("a network needs at least one layer, got none")

@@ -57,9 +57,8 @@ class Program(NamedTuple):
             leaving = is_lifted and not step.normalize and step is not self.steps[-1]
             if entering or leaving:
                 scheme = step.scheme and _rebased(step.scheme, entering, leaving)
-                weight, bias, f, algebra, shifts, normalize = step[1:7]
-                algebra = REAL if leaving else algebra
-                step = Step(scheme, weight, bias, f, algebra, shifts, normalize, leaving)
+                algebra = REAL if leaving else HYPERBOLIC
+                step = step._replace(scheme=scheme, algebra=algebra, idempotent=leaving)
             steps.append(step)
             entering = leaving
         return Program(self.algebra, self.dtype, steps, self.rule)
@@ -99,9 +98,7 @@ class Program(NamedTuple):
     def outputs(self, x: Numbers) -> Numbers:
         samples, shape = self.samples(x)
         result = self.run("OUTPUTS", samples)
-        if len(shape) != 1:
-            result = result.reshape(*shape, *result.shape[1:])
-        return gate.wrap(self.algebra, result)
+        return gate.wrap(self.algebra, result.reshape(*shape, *result.shape[1:]))
 
     def run(self, answer: str, samples: Array) -> Array:
         """OUTPUTS, LABELS, SCORES or PROBABILITIES, as (samples, columns, components)."""

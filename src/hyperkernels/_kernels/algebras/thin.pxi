@@ -72,11 +72,12 @@ cdef inline void add_streams(const Block* k, const real* a, const real* b, int r
 
 
 cdef void add_strip(const Block* k, const real* a, const real* b) noexcept nogil:
-    cdef Size done
+    cdef Size group, done
     if k.rows > 2 or k.depth % STREAMS or not k.adding:
         multiply_real(k, a, b)
         return
-    for done in range(0, k.depth, 4):
+    for group in range(k.depth // STREAMS):
+        done = group * STREAMS
         if k.rows == 1:
             add_streams(k, a + done, b + done * k.b_depth_step, 1)
         else:

@@ -1,10 +1,13 @@
 import io
+import json
+import os
 import pickle
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
-from support import numbers
+from support import assert_close, numbers
 
 import hyperkernels as hk
 
@@ -17,6 +20,7 @@ def models():
     fitted.layers[0].trainable = False
     return [
         fitted,
+        hk.Network([hk.Dense([[1, 2.5]], bias=False)], classes=np.array([b"\xff\0", b"a"], object)),
         hk.Network.mlp("quaternion", [2, 3, 2], pieces, classes=["é", "$_"], dtype=float, seed=0),
         hk.Network.mlp(
             own,
@@ -88,8 +92,8 @@ def test_foreign_newer_and_oversized_files(tmp_path):
     np.savez(path, a=[1])
     with pytest.raises(hk.ModelFileError, match="not a hyperkernels model"):
         hk.load(path)
-    np.savez(path, format="hyperkernels", version=2)
-    with pytest.raises(hk.ModelFileError, match="version 2, newer"):
+    np.savez(path, format="hyperkernels", version=3)
+    with pytest.raises(hk.ModelFileError, match="version 3, newer"):
         hk.load(path)
     np.savez(path, format="hyperkernels", version=1, model=np.array([{}]))
     with pytest.raises(hk.ModelFileError, match="damaged"):
@@ -103,7 +107,7 @@ def test_foreign_newer_and_oversized_files(tmp_path):
         header, {"descr": "<f8", "fortran_order": False, "shape": (10**12,)}
     )
     with zipfile.ZipFile(path, "a") as archive:
-        archive.writestr("weight_0.npy", header.getvalue())
+        archive.writestr("model.npy", header.getvalue())
     with pytest.raises(hk.ModelFileError, match="claims 8,000,000,000,000 bytes"):
         hk.load(path)
 
@@ -125,3 +129,71 @@ def test_damage_gives_an_error_or_the_same_model(tmp_path, rng):
         except hk.ModelFileError:
             continue
         assert_same(net, loaded)
+
+
+RELEASED = Path(__file__).parent / "models_v1"
+
+
+@pytest.mark.parametrize("name", sorted({p.stem for p in RELEASED.iterdir()} - {"expected"}))
+def test_released_files_open_whole(tmp_path, name):
+    expected, old = np.load(RELEASED / "expected.npz"), hk.load(RELEASED / f"{name}.npz")
+    old.save(tmp_path / "again")
+    for net in (old, hk.load(tmp_path / "again")):
+        x = hk.array(expected[f"{name}.x"], net.algebra)
+        assert_close(net(x), expected[f"{name}.outputs"], net.dtype, 100)
+        if f"{name}.classes" in expected:
+            assert list(map(str, net.predict(x))) == expected[f"{name}.classes"].tolist()
+        else:
+            assert np.array_equal(net.predict(x), net(x))
+        assert isinstance(net, hk.Neuron) == (name == "neuron")
+
+
+def rewrite(path, change, save=np.savez):
+    with np.load(path) as file:
+        arrays = dict(file)
+    model = json.loads(str(arrays["model"]))
+    change(model)
+    save(path, **arrays | {"model": json.dumps(model)})
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda model: model["layers"][0].update(normalize="false"),
+        lambda model: model["layers"][0].update(trainable=0),
+        lambda model: model.update(neuron="false"),
+        lambda model: model.update(predicts_targets=None),
+        lambda model: model.update(columns="ab"),
+        lambda model: model.update(layers=model["layers"][:1] * 2000),
+        lambda model: model["layers"][0]["input_units"].update(spread=[1, 0]),
+        lambda model: model["layers"][0]["input_units"].update(spread=[1]),
+    ],
+)
+def test_a_description_that_save_could_not_write_is_refused(tmp_path, change):
+    net = hk.Network.mlp("real", [2, 2], seed=0)
+    net.fit(np.eye(2), [0, 1], seed=0)
+    net.save(tmp_path / "model.npz")
+    rewrite(tmp_path / "model.npz", change)
+    with pytest.raises(hk.ModelFileError, match="damaged"):
+        hk.load(tmp_path / "model.npz")
+
+
+def test_a_recompressed_file_opens(tmp_path):
+    hk.Network([hk.Dense(np.eye(1000))]).save(tmp_path / "model.npz")
+    rewrite(tmp_path / "model.npz", lambda model: None, np.savez_compressed)
+    assert np.array_equal(hk.load(tmp_path / "model.npz").layers[0].weight, np.eye(1000))
+
+
+def test_only_a_writable_regular_file_is_replaced(tmp_path):
+    net, locked = hk.Neuron([1j]), tmp_path / "locked"
+    locked.write_text("mine")
+    locked.chmod(0o444)
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "link").symlink_to(locked)
+    for name, cause in [("locked", "read-only"), ("link", "read-only"), ("pipe", "regular file")]:
+        with pytest.raises(OSError, match=cause):
+            net.save(tmp_path / name)
+    with pytest.raises(IsADirectoryError):
+        net.save(tmp_path)
+    assert locked.read_text() == "mine" and (tmp_path / "pipe").is_fifo()
+    assert len(list(tmp_path.iterdir())) == 3

@@ -133,3 +133,43 @@ def test_initial_weights_keep_the_signals_size(rng, algebra):
     net = hk.Network.mlp(algebra, [100] * 6, seed=0)
     x = numbers(rng, algebra, (50, 100))
     assert 0.5 < hk.norm(net(x)).mean() / hk.norm(x).mean() < 2
+
+
+def test_a_weight_of_another_size_takes_shared_biases_along():
+    layer = hk.Dense([[1j]], 1, "modrelu")
+    layer.weight = np.ones((1000, 1), complex)
+    assert layer([[2]]).tolist() == [[2.5] * 1000]
+    layer.activation_bias = np.arange(1000)
+    with pytest.raises(ValueError, match="3 outputs does not fit this layer's activation_bias"):
+        layer.weight = np.ones((3, 1))
+    assert layer([[2]]).tolist() == [list(range(3, 1003))]
+
+
+def test_a_layer_may_have_no_bias(rng):
+    x, layer = rng.standard_normal((50, 2)), hk.Dense([[1.0, 1]], bias=False)
+    net = hk.Network([layer])
+    net.fit(x, x[:, 0] + 0.5, seed=0)
+    assert layer.bias is None and net([0, 0]) == 0 and net.gradients(x, x[:, 0])[1][0].bias is None
+    assert hk.Dense([[1.0]], bias=True).bias.tolist() == [0]
+
+
+def test_an_algebra_without_a_unit_has_layers(rng):
+    cross = hk.Algebra(np.cross(np.eye(3)[:, None], np.eye(3)), "cross")
+    w, x = numbers(rng, cross, (1, 1)), numbers(rng, cross, (5, 1))
+    for layer in (hk.Dense(w), hk.Dense(w, 0), hk.Dense(w, False)):
+        layer.weight = w
+        assert_close(layer(x), np.cross(w.parts, x.parts))
+
+
+@pytest.mark.parametrize("algebra", ["complex", "hyperbolic", "quaternion"])
+def test_a_layer_keeps_a_small_component_as_linear_does(simd, algebra):
+    x = hk.array(np.float32([[[1, -1e-8, 1e-9, 0][: hk.algebra(algebra).dim]]]), algebra)
+    assert np.array_equal(hk.Dense(x**0)(x), x)
+
+
+@pytest.mark.parametrize("f", ["sigmoid", "split_sigmoid", "split_softplus"])
+@pytest.mark.parametrize("weight", [1.0, 1 + 0j])
+def test_one_positive_output_is_parted_at_its_value_at_zero(f, weight):
+    net, x = hk.Network([hk.Dense([[weight]], 0, f)]), np.array([-2, -1e-9, 1e-9, 3])
+    assert net.classify(x).tolist() == [0, 0, 1, 1]
+    assert_close(net.predict_proba(x)[:, 1], 1 / (1 + np.exp(-x)))

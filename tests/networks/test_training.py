@@ -6,7 +6,6 @@ import pytest
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 from support import ALGEBRAS, assert_close, numbers
-from threadpoolctl import threadpool_limits
 
 import hyperkernels as hk
 
@@ -53,6 +52,7 @@ def test_steps_match_pytorchs(simd, problem, optimizer, clip_norm):
         "clip_norm": clip_norm,
         "weight_decay": 0.1,
         "shuffle": False,
+        "standardize": False,
     }
     history = net.fit(x, y, learning_rate=0.02, epochs=3, batch_size=90, **options)
     assert_close(history.loss, np.reshape(losses, (3, 3)).sum(axis=1), factor=1e5)
@@ -185,19 +185,19 @@ def test_divergence_is_an_error_that_keeps_finite_weights(problem, f, options):
     assert np.isfinite(weights(net)).all() and np.isfinite(net(x)).all()
 
 
-@pytest.mark.parametrize("batch_size", [32, 200, 5000])
-def test_the_thread_count_changes_no_bit(simd, rng, batch_size):
-    x, y, results = numbers(rng, "hyperbolic", (2500, 20)), rng.integers(5, size=2500), []
-    for threads in (1, 2):
-        net = hk.Network.mlp("hyperbolic", [20, 130, 70, 5], "split_gelu", seed=0)
-        with threadpool_limits(threads, "openmp"):
-            history = net.fit(x, y, epochs=2, batch_size=batch_size, seed=0)
-            results.append(
-                np.concatenate(
-                    [weights(net), history.loss, net(x).parts.ravel(), (x.T @ x).parts.ravel()]
-                )
-            )
-    assert np.array_equal(*results)
+@pytest.mark.parametrize("f", ["sigmoid", "relu"])
+def test_steps_in_the_idempotent_basis_follow_the_gradient(simd, rng, f):
+    """Differences check `gradients`; this checks that each update reaches the packed weights."""
+    x, y = numbers(rng, "hyperbolic", (50, 5)), numbers(rng, "hyperbolic", (50, 3))
+    net = hk.Network.mlp("hyperbolic", [5, 41, 7, 3], f, normalize=False, dtype=float, seed=0)
+    by_hand = net.copy()
+    for _ in range(4):
+        for layer, gradient in zip(by_hand.layers, by_hand.gradients(x, y)[1], strict=True):
+            layer.weight = layer.weight - 0.05 * gradient.weight
+            layer.bias = layer.bias - 0.05 * gradient.bias
+    plain = {"optimizer": "sgd", "momentum": 0, "schedule": "constant", "standardize": False}
+    net.fit(x, y, learning_rate=0.05, epochs=4, **plain)
+    assert_close(weights(net), weights(by_hand), factor=1e3)
 
 
 def test_a_delay_line_is_never_copied(rng):

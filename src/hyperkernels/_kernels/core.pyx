@@ -41,6 +41,7 @@ include "networks/inference.pxi"
 include "networks/losses.pxi"
 include "networks/optimizers.pxi"
 include "networks/training.pxi"
+include "networks/moments.pxi"
 
 include "boundaries/remainders.pxi"
 include "boundaries/enclosures.pxi"

@@ -1,5 +1,7 @@
 """A fully connected layer."""
 
+import zlib
+
 import numpy as np
 
 from hyperkernels._checks import Array, require_finite
@@ -10,6 +12,7 @@ from hyperkernels.algebras.algebra import Algebra
 from hyperkernels.algebras.gate import Numbers
 from hyperkernels.networks.linear import per_unit
 from hyperkernels.networks.program import Program, Step
+from hyperkernels.networks.units import LayerUnits
 
 
 class Dense:
@@ -17,7 +20,7 @@ class Dense:
 
     Args:
         weight: (outputs, inputs), in any algebra.
-        bias: (outputs,) or one number; 0 by default.
+        bias: (outputs,) or one number; 0 by default. False means none, and `.bias` is then None.
         activation: A name or an `hk.activation`; the identity by default.
         normalize: Divide each sample's net inputs by √(their mean squared length + 1e-6) before
             the activation.
@@ -26,10 +29,10 @@ class Dense:
     Each argument is also an attribute, which you may set.
     """
 
-    algebra: Algebra
     weight_parts: Array
     bias_parts: Array
     shift_parts: Array | None
+    has_bias: bool
 
     def __init__(
         self,
@@ -40,14 +43,20 @@ class Dense:
         normalize: bool = False,
         trainable: bool = True,
     ) -> None:
-        self._set_numbers(weight, 0 if bias is None else bias)
+        self._set_numbers(weight, bias)
+        self.units = LayerUnits()
         self._activation = find_activation(None)
         self.activation = find_activation(activation)
         self.normalize = bool(normalize)
         self.trainable = bool(trainable)
 
     def _set_numbers(self, weight: Numbers, bias: Numbers) -> None:
-        algebra, (weights, offsets) = gate.read_together(weight, bias)
+        has_bias = bias is not False and bias is not np.False_
+        if _is_zero_or_none(bias):
+            algebra, weights = gate.read(weight, "weight")
+            offsets = np.zeros(algebra.dim, weights.dtype)  # an algebra without a unit has a 0 too
+        else:
+            algebra, (weights, offsets) = gate.read_together(weight, bias)
         if weights.ndim != 3 or not weights.size:
             raise ValueError(
                 f"weight must have shape (outputs, inputs), both above 0, got {weights.shape[:-1]}"
@@ -60,27 +69,67 @@ class Dense:
             np.array(gate.embedded(parts, algebra), dtype, order="C")
             for parts in (weights, offsets)
         )
-        self.algebra = algebra
+        self._algebra, self.has_bias, self.is_drawn = algebra, has_bias, False
+
+    @property
+    def algebra(self) -> Algebra:
+        return self._algebra
+
+    @property
+    def is_drawn(self) -> bool:
+        """Whether it holds just the starting weights that we drew, and so may take on units."""
+        return self._drawn is not None and self._drawn == self._checksum()
+
+    @is_drawn.setter
+    def is_drawn(self, is_drawn: bool) -> None:
+        self._drawn = self._checksum() if is_drawn else None
+
+    def _checksum(self) -> int:
+        """Weights can be edited in place, which no setter sees."""
+        return zlib.crc32(self.bias_parts.data, zlib.crc32(self.weight_parts.data))
 
     @property
     def weight(self) -> Numbers:
-        return gate.wrap(self.algebra, self.weight_parts)
+        return gate.wrap(self.algebra, self.weight_parts.view())
 
     @weight.setter
     def weight(self, weight: Numbers) -> None:
-        self._set_numbers(self._own(weight, "weight"), self.bias)
+        weight, before = self._own(weight, "weight"), self.weight_parts.shape[:2]
+        resized = weight.ndim == 2 and len(weight) != before[0]
+        bias = self.bias if self.has_bias else False
+        shifts = self.activation_bias
+        if resized:  # only a value that all the units share can carry over
+            bias = bias if bias is False else self._shared(self.bias_parts, "bias", len(weight))
+            if shifts is not None:
+                self._shared(shifts, "activation_bias", len(weight))
+        self._set_numbers(weight, bias)
+        if resized and shifts is not None:
+            self.activation_bias = shifts[0]
+        if weight.shape != before:
+            self.units = LayerUnits()
+
+    def _shared(self, values: Array, name: str, outputs: int) -> Numbers:
+        if (values != values[0]).any():
+            raise ValueError(
+                f"a weight with {outputs} outputs does not fit this layer's {name}, which has "
+                f"{len(values)}: set that to one number first, or make a new Dense"
+            )
+        return gate.wrap(self.algebra, self.bias_parts[0])
 
     @property
     def bias(self) -> Numbers:
-        return gate.wrap(self.algebra, self.bias_parts)
+        return gate.wrap(self.algebra, self.bias_parts.view()) if self.has_bias else None
 
     @bias.setter
     def bias(self, bias: Numbers) -> None:
-        self._set_numbers(self.weight, self._own(0 if bias is None else bias, "bias"))
+        self._set_numbers(self.weight, bias if _is_zero_or_none(bias) else self._own(bias, "bias"))
+        if not self.has_bias:  # centres fold into a bias
+            self.units = LayerUnits()
 
     def _own(self, value: Numbers, name: str) -> Numbers:
         parts = gate.embedded(gate.read_as(value, self.algebra, name), self.algebra)
-        return gate.wrap(self.algebra, parts.astype(self.weight_parts.dtype))
+        with np.errstate(over="ignore"):  # what overflows is refused as not finite
+            return gate.wrap(self.algebra, parts.astype(self.weight_parts.dtype))
 
     @property
     def activation(self) -> Activation:
@@ -104,8 +153,10 @@ class Dense:
         if self._activation.name != "modrelu":
             raise ValueError(f"only modrelu has an activation_bias, not {self._activation.name}")
         shifts = per_unit(gate.read_reals(value, "activation_bias")[..., None], self.outputs)
+        with np.errstate(over="ignore"):
+            shifts = np.array(shifts, self.weight_parts.dtype, order="C")
         require_finite("activation_bias", shifts)
-        self.shift_parts = np.array(shifts, self.weight_parts.dtype, order="C")
+        self.shift_parts = shifts
 
     @property
     def inputs(self) -> int:
@@ -128,22 +179,30 @@ class Dense:
         weight, bias = self.weight_parts, self.bias_parts
         if algebra is not self.algebra:
             weight, bias = gate.embedded(weight, algebra), gate.embedded(bias, algebra)
+        # Mixing would cost a thin layer what a fast scheme saves, and blur its small components.
         return Step(
-            algebra.scheme,
+            algebra.direct if min(weight.shape[:2]) <= 2 else algebra.scheme,
             weight,
             bias,
             self._activation,
             algebra,
             self.shift_parts,
-            self.normalize,
+            bool(self.normalize),
+            has_bias=self.has_bias,
         )
 
     def __call__(self, x: Numbers) -> Numbers:
         return Program(self.algebra, self.weight_parts.dtype, [self.step(self.algebra)]).outputs(x)
 
     def __repr__(self) -> str:
-        options = ", normalize=True" * self.normalize + ", trainable=False" * (not self.trainable)
+        options = ", bias=False" * (not self.has_bias) + ", normalize=True" * bool(self.normalize)
+        options += ", trainable=False" * (not self.trainable)
         return (
             f"Dense({self.algebra.name}, {self.inputs} -> {self.outputs}, "
             f"{self._activation.name}{options})"
         )
+
+
+def _is_zero_or_none(bias: Numbers) -> bool:
+    is_zero = type(bias) in (int, float) and bias == 0
+    return is_zero or bias is None or isinstance(bias, bool | np.bool_)

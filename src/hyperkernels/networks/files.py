@@ -1,100 +1,66 @@
-"""Model files: a versioned .npz that is read without pickle. docs/files.md gives the format."""
+"""Model files. docs/files.md gives the format."""
 
 import json
-import math
-import os
+from collections.abc import Mapping
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hyperkernels._checks import MEMORY, Array
+from hyperkernels._checks import Array
 from hyperkernels.activations.activation import from_description
 from hyperkernels.algebras import gate
-from hyperkernels.algebras.algebra import Algebra, algebra
-from hyperkernels.algebras.tables import NAMED
+from hyperkernels.networks.archive import VERSION, open_archive, write_archive
+from hyperkernels.networks.archive import ModelFileError as ModelFileError
+from hyperkernels.networks.data import Targets
 from hyperkernels.networks.dense import Dense
 from hyperkernels.networks.network import Network
 from hyperkernels.networks.neuron import Neuron
 from hyperkernels.networks.readouts import Nearest, Quadrant, Readout
-
-FORMAT, VERSION = "hyperkernels", 1
-_MOST_COMPRESSION = 200  # weights barely compress; a file that claims more is not a model
-
-
-class ModelFileError(ValueError):
-    """The file is truncated or damaged, is not a model, or is from a newer version."""
+from hyperkernels.networks.records import Reader, Record, Writer, flag, names
+from hyperkernels.networks.units import LayerUnits
 
 
-class _Writer:
-    def __init__(self) -> None:
-        self.arrays: dict[str, Any] = {"format": np.array(FORMAT), "version": np.array(VERSION)}
+def _layer_record(writer: Writer, layer: Dense) -> Record:
+    return {
+        "algebra": writer.algebra(layer.algebra),
+        "weight": writer.array("weight", layer.weight_parts),
+        "bias": writer.array("bias", layer.bias_parts),
+        "has_bias": layer.has_bias,
+        "activation_bias": writer.array("activation_bias", layer.activation_bias),
+        "activation": layer._activation.description(),
+        "normalize": bool(layer.normalize),
+        "trainable": bool(layer.trainable),
+        "drawn": layer.is_drawn,
+        "input_units": writer.units(layer.units.inputs),
+        "output_units": writer.units(layer.units.outputs),
+    }
 
-    def put(self, name: str, values: Array | None) -> Any:
-        if values is None:
-            return None
-        if values.dtype.kind in "OT":
-            labels = [v.item() if isinstance(v, np.generic) else v for v in values.tolist()]
-            for label in labels:
-                if not isinstance(label, str | int | float | None):
-                    raise TypeError(f"a saved label must be a string or a number, got {label!r}")
-            return labels
-        self.arrays[name] = values
-        return name
 
-    def algebra(self, found: Algebra) -> dict[str, Any]:
-        table = None if found.name in NAMED else found.table
-        return {"name": found.name, "table": self.put("table", table)}
-
-    def layer(self, index: int, layer: Dense) -> dict[str, Any]:
-        return {
-            "algebra": self.algebra(layer.algebra),
-            "weight": self.put(f"weight_{index}", layer.weight_parts),
-            "bias": self.put(f"bias_{index}", layer.bias_parts),
-            "activation_bias": self.put(f"activation_bias_{index}", layer.activation_bias),
-            "activation": layer.activation.description(),
-            "normalize": bool(layer.normalize),
-            "trainable": bool(layer.trainable),
-        }
-
-    def readout(self, readout: Readout) -> Any:
-        if isinstance(readout, Nearest):
-            own, codes = gate.read(readout.codes)
-            return {"algebra": self.algebra(own), "codes": self.put("codes", codes)}
-        if isinstance(readout, Quadrant):
-            classes = self.put("quadrant_classes", readout.classes)
-            return {"levels": self.put("levels", readout.levels), "classes": classes}
-        return readout
+def _readout_record(writer: Writer, readout: Readout) -> Any:
+    if isinstance(readout, Nearest):
+        own, codes = gate.read(readout.codes)
+        return {"algebra": writer.algebra(own), "codes": writer.array("codes", codes)}
+    if isinstance(readout, Quadrant):
+        classes = writer.array("quadrant_classes", readout.classes)
+        return {"levels": writer.array("levels", readout.levels), "classes": classes}
+    return readout
 
 
 def save(net: Network, path: str | PathLike[str]) -> None:
-    import shutil
-
-    writer = _Writer()
+    writer, columns = Writer(), net.program().columns
     model = {
         "neuron": isinstance(net, Neuron),
-        "layers": [writer.layer(index, layer) for index, layer in enumerate(net.layers)],
-        "readout": writer.readout(net.readout),
-        "classes": writer.put("classes", net.fixed_classes),
-        "predicts_targets": net.predicts_targets,
+        "layers": [_layer_record(writer, layer) for layer in net.layers],
+        "readout": _readout_record(writer, net.readout),
+        "classes": writer.array("classes", net.fixed_classes),
+        "predicts_targets": net.targets is not None,
+        "targets": (net.targets or Targets())._asdict(),
+        "columns": columns,
     }
-    writer.arrays["model"] = np.array(json.dumps(model))
-    _build(writer.arrays)  # never replace a good file by one that would not open
-    target = Path(path).resolve()
-    temporary = target.with_name(f".{os.urandom(8).hex()}.tmp")
-    try:
-        with open(temporary, "xb") as file:
-            if target.is_file():
-                shutil.copymode(target, temporary)
-            np.savez(file, **writer.arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, target)
-    except OSError as error:
-        raise type(error)(error.errno, error.strerror or str(error), str(path)) from error
-    finally:
-        temporary.unlink(missing_ok=True)
+    arrays = writer.arrays | {"model": np.array(json.dumps(model))}
+    _build(arrays, VERSION)  # never replace a good file by one that would not open
+    write_archive(path, arrays)
 
 
 def load(path: str | PathLike[str]) -> Network:
@@ -103,75 +69,44 @@ def load(path: str | PathLike[str]) -> Network:
     Raises:
         ModelFileError: If the file is truncated or damaged, foreign, or from a newer version.
     """
-    with open(path, "rb") as file:
-        if not b"PK\x03\x04".startswith(file.read(4)):
-            raise ModelFileError(f"{path} is not a hyperkernels model: it is no .npz archive")
-        try:
-            arrays = _read_arrays(file, path)
-            return _build(arrays)
-        except ModelFileError:
-            raise
-        except Exception as error:  # a damaged archive fails in too many ways to list
-            raise ModelFileError(f"{path} is truncated or damaged: {error!r}") from error
+    with open_archive(path) as archive:
+        return _build(archive, archive.version)
 
 
-def _read_arrays(file: Any, path: str | PathLike[str]) -> dict[str, Array]:
-    import zipfile
-
-    with zipfile.ZipFile(file) as archive:
-        members = {info.filename.removesuffix(".npy"): info for info in archive.infolist()}
-        claimed = sum(info.file_size for info in members.values())
-        if claimed > min(MEMORY // 2, 2**20 + _MOST_COMPRESSION * os.fstat(file.fileno()).st_size):
-            raise ModelFileError(f"{path} is damaged or too large: it claims {claimed:,} bytes")
-
-        def read(name: str) -> Array:
-            with archive.open(members[name]) as member:
-                npy = np.lib.format
-                is_first = npy.read_magic(member) == (1, 0)
-                header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
-                shape, _, dtype = header(member)
-                size = math.prod(shape) * dtype.itemsize
-                if not dtype.itemsize or size != members[name].file_size - member.tell():
-                    raise ValueError(f"{name} claims {size:,} bytes, which is not its size")
-                member.seek(0)
-                return npy.read_array(member, allow_pickle=False)
-
-        if "format" not in members or read("format").tolist() != FORMAT:
-            raise ModelFileError(f"{path} is not a hyperkernels model, but some other archive")
-        version = int(read("version"))
-        if version > VERSION:
-            raise ModelFileError(
-                f"{path} has format version {version}, newer than this library's {VERSION}: "
-                "upgrade hyperkernels"
-            )
-        if version < 1:
-            raise ValueError(f"there is no format version {version}")
-        return {name: read(name) for name in members}
+def _from_version_1(model: Record) -> Record:
+    added = {"has_bias": True, "drawn": False, "input_units": None, "output_units": None}
+    layers = [layer | added for layer in model["layers"]]
+    return model | {"layers": layers, "targets": Targets()._asdict(), "columns": None}
 
 
-def _build(arrays: dict[str, Array]) -> Network:
-    def get(reference: Any) -> Any:
-        if isinstance(reference, list):
-            return np.array(reference, object)
-        return None if reference is None else arrays[reference]
+def _layer(reader: Reader, saved: Record) -> Dense:
+    weight = reader.numbers(saved, "weight")
+    bias = reader.numbers(saved, "bias") if flag(saved, "has_bias") else False
+    options = {name: flag(saved, name) for name in ("normalize", "trainable")}
+    layer = Dense(weight, bias, from_description(saved["activation"]), **options)
+    if saved["activation_bias"] is not None:
+        layer.activation_bias = reader.array(saved["activation_bias"])
+    layer.is_drawn = flag(saved, "drawn")
+    layer.units = LayerUnits(
+        reader.units(saved["input_units"], layer.inputs, layer.algebra.dim),
+        reader.units(saved["output_units"], layer.outputs, layer.algebra.dim),
+    )
+    return layer
 
-    def numbers(owner: dict[str, Any], key: str) -> Any:
-        name, table = owner["algebra"]["name"], get(owner["algebra"]["table"])
-        return gate.array(get(owner[key]), algebra(name) if table is None else Algebra(table, name))
 
-    model, layers = json.loads(str(arrays["model"])), []
-    for saved in model["layers"]:
-        f = from_description(saved["activation"])
-        options = {name: saved[name] for name in ("normalize", "trainable")}
-        layers.append(Dense(numbers(saved, "weight"), numbers(saved, "bias"), f, **options))
-        if saved["activation_bias"] is not None:
-            layers[-1].activation_bias = get(saved["activation_bias"])
-    readout = model["readout"]
+def _build(arrays: Mapping[str, Array], version: int) -> Network:
+    reader, model = Reader(arrays), json.loads(str(arrays["model"]))
+    if version == 1:
+        model = _from_version_1(model)
+    layers, readout = [_layer(reader, saved) for saved in model["layers"]], model["readout"]
     if isinstance(readout, dict) and "codes" in readout:
-        readout = Nearest(numbers(readout, "codes"))
+        readout = Nearest(reader.numbers(readout, "codes"))
     elif isinstance(readout, dict):
-        readout = Quadrant(get(readout["levels"]), get(readout["classes"]))
-    net = Network.__new__(Neuron if model["neuron"] else Network)
-    Network.__init__(net, layers, readout, get(model["classes"]))
-    net.predicts_targets = bool(model["predicts_targets"])
+        readout = Quadrant(reader.array(readout["levels"]), reader.array(readout["classes"]))
+    net = Network.__new__(Neuron if flag(model, "neuron") else Network)
+    Network.__init__(net, layers, readout, reader.array(model["classes"]))
+    if flag(model, "predicts_targets"):
+        form = model["targets"]
+        net.targets = Targets(flag(form, "is_flat"), flag(form, "is_real"), names(form["columns"]))
+    net.columns = names(model["columns"])
     return net

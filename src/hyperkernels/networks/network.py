@@ -15,11 +15,14 @@ from hyperkernels.algebras.algebra import REAL, Algebra
 from hyperkernels.algebras.algebra import algebra as find_algebra
 from hyperkernels.algebras.gate import Numbers
 from hyperkernels.networks import conversion, training
+from hyperkernels.networks.data import Targets
 from hyperkernels.networks.dense import Dense
 from hyperkernels.networks.initialization import layers_for
 from hyperkernels.networks.labels import as_labels
 from hyperkernels.networks.program import Program
 from hyperkernels.networks.readouts import Readout, Rule, work_out
+from hyperkernels.networks.run import OptimizerState
+from hyperkernels.networks.tables import first_gap
 
 
 class Network:
@@ -32,14 +35,18 @@ class Network:
         layers: `hk.Dense` layers.
         readout: "real", "modulus", "quadrant", an `hk.Quadrant` or an `hk.Nearest`.
         classes: A label for each class. Otherwise the first `fit` on labels fixes them.
+
+    Attributes:
+        columns: The column names of the data frame that it was fitted on, or None.
     """
 
     def __init__(self, layers: Iterable[Dense], readout: Readout = "real", classes: Any = None):
         self.layers = [layers] if isinstance(layers, Dense) else list(layers)
         self.readout = readout
         self.fixed_classes: Array | None = None
-        self.predicts_targets = False
-        self.optimizer_state: training.OptimizerState | None = None
+        self.targets: Targets | None = None
+        self.columns: tuple[str, ...] | None = None
+        self.optimizer_state: OptimizerState | None = None
         self.classifier()
         if classes is not None:
             self.classes = classes
@@ -77,7 +84,10 @@ class Network:
     def from_sklearn(mlp: Any) -> "Network":
         """A copy of a fitted `MLPClassifier`, with its classes, or of an `MLPRegressor`."""
         net = Network(conversion.sklearn_layers(mlp), classes=getattr(mlp, "classes_", None))
-        net.predicts_targets = not hasattr(mlp, "classes_")
+        if not hasattr(mlp, "classes_"):
+            net.targets = Targets(is_flat=mlp.n_outputs_ == 1, is_real=True)
+        if hasattr(mlp, "feature_names_in_"):
+            net.columns = tuple(mlp.feature_names_in_)
         return net
 
     @staticmethod
@@ -101,19 +111,26 @@ class Network:
             dtype = FLOAT64 if layer.weight_parts.itemsize == 8 else dtype
         if not outputs:
             raise ValueError("a network needs at least one layer, got none")
-        return Program(algebra, dtype, [layer.step(algebra) for layer in self.layers])
+        steps, columns = [layer.step(algebra) for layer in self.layers], self.columns
+        if columns is not None:  # a new first layer may read other data
+            columns = tuple(columns) if len(columns) == self.layers[0].inputs else None
+        return Program(algebra, dtype, steps, None, columns)
 
     def classifier(self) -> tuple[Program, Rule, Array]:
         """The program with its readout, that readout's rule, and the classes."""
-        program = self.program()
-        last = program.steps[-1]
-        last.activation.lift(program.algebra)
-        rule = work_out(self.readout, program.algebra, len(last.bias), last.activation)
+        program, rule = self.with_readout()
         classes = self.fixed_classes if rule.classes is None else rule.classes
         if classes is None:
             classes = np.arange(rule.class_count)
         _require_count(classes, rule)
-        return program.read_out(rule), rule, classes
+        return program, rule, classes
+
+    def with_readout(self) -> tuple[Program, Rule]:
+        program = self.program()
+        last = program.steps[-1]
+        last.activation.lift(program.algebra)
+        rule = work_out(self.readout, program.algebra, len(last.bias), last.activation)
+        return program.read_out(rule), rule
 
     @property
     def algebra(self) -> Algebra:
@@ -133,9 +150,7 @@ class Network:
         self.fixed_classes = self.checked_classes(classes)
 
     def checked_classes(self, classes: Any) -> Array:
-        labels, program = as_labels(classes, "classes").copy(), self.program()
-        last = program.steps[-1]
-        rule = work_out(self.readout, program.algebra, len(last.bias), last.activation)
+        labels, rule = as_labels(classes, "classes").copy(), self.with_readout()[1]
         _require_count(labels, rule)
         if len(set(labels.tolist())) < len(labels):
             raise ValueError(
@@ -155,7 +170,7 @@ class Network:
         program, _, classes = self.classifier()
         samples, shape = program.samples(x)
         numbers = program.run("LABELS", samples)[:, 0, 0]
-        _require_defined(numbers >= len(classes))
+        _require_defined(numbers >= len(classes), x, samples)
         return classes[numbers].reshape(shape)
 
     def scores(self, x: Numbers) -> Array:
@@ -170,12 +185,15 @@ class Network:
         program = self.classifier()[0]
         samples, shape = program.samples(x)
         scores = program.run(answer, samples)[..., 0]
-        _require_defined(np.isnan(scores[:, 0]))
+        _require_defined(np.isnan(scores[:, 0]), x, samples)
         return scores.reshape(*shape, scores.shape[1])
 
     def predict(self, x: Numbers) -> Numbers:
-        """`classify(x)`, or the outputs after a fit on targets."""
-        return self(x) if self.predicts_targets else self.classify(x)
+        """`classify(x)`; after a fit on targets, the outputs in the targets' shape and kind."""
+        if self.targets is None:
+            return self.classify(x)
+        outputs = self(x).real if self.targets.is_real else self(x)
+        return outputs[..., 0] if self.targets.is_flat and outputs.shape[-1] == 1 else outputs
 
     def backward(self, x: Numbers, grad: Numbers) -> Numbers:
         """The gradient at the inputs, from `grad` at the outputs."""
@@ -216,10 +234,10 @@ def _require_count(classes: Array, rule: Rule) -> None:
         raise ValueError(f"the readout has {rule.class_count} classes, got {len(classes)} labels")
 
 
-def _require_defined(undefined: Array) -> None:
+def _require_defined(undefined: Array, x: Numbers, samples: Array) -> None:
     if undefined.any():
         raise ValueError(
             f"the output is not finite for {np.count_nonzero(undefined)} of {len(undefined)} "
             f"samples, first at index {undefined.argmax()}, so they have no class: "
-            "the input holds NaN or infinity, or the network overflows there"
+            + first_gap(x, samples[undefined.argmax()])
         )

@@ -69,7 +69,8 @@ class Neuron(Network):
 
     @property
     def bias(self) -> Numbers:
-        return self.layers[0].bias[0]
+        bias = self.layers[0].bias
+        return None if bias is None else bias[0]
 
     @property
     def activation(self) -> Activation:

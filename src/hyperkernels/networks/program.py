@@ -14,6 +14,7 @@ from hyperkernels.algebras.algebra import HYPERBOLIC, REAL, Algebra
 from hyperkernels.algebras.gate import Numbers
 from hyperkernels.algebras.schemes import Scheme
 from hyperkernels.networks.readouts import Rule
+from hyperkernels.networks.tables import require_columns
 
 if TYPE_CHECKING:
     from hyperkernels._kernels.core import Model
@@ -32,6 +33,7 @@ class Step(NamedTuple):
     shifts: Array | None
     normalize: bool
     idempotent: bool = False  # whether the scheme ends in that basis
+    has_bias: bool = True
 
 
 class Program(NamedTuple):
@@ -39,13 +41,14 @@ class Program(NamedTuple):
     dtype: DType
     steps: list[Step]
     rule: Rule | None = None
+    columns: tuple[str, ...] | None = None
 
     def read_out(self, rule: Rule) -> "Program":
         """With a readout, and without the last activation if that reads the net input."""
         steps = self.steps
         if rule.on_net_input:
             steps = [*steps[:-1], steps[-1]._replace(activation=activation(None))]
-        return Program(self.algebra, self.dtype, steps, rule)
+        return self._replace(steps=steps, rule=rule)
 
     def separated(self) -> "Program":
         """Hidden hyperbolic lifts stay in the idempotent basis, where they are split."""
@@ -56,12 +59,13 @@ class Program(NamedTuple):
             is_lifted = "hyperbolic" in step.activation.lifts
             leaving = is_lifted and not step.normalize and step is not self.steps[-1]
             if entering or leaving:
-                scheme = step.scheme and _rebased(step.scheme, entering, leaving)
+                scheme = HYPERBOLIC.scheme if step.scheme is HYPERBOLIC.direct else step.scheme
+                scheme = scheme and _rebased(scheme, entering, leaving)
                 algebra = REAL if leaving else HYPERBOLIC
                 step = step._replace(scheme=scheme, algebra=algebra, idempotent=leaving)
             steps.append(step)
             entering = leaving
-        return Program(self.algebra, self.dtype, steps, self.rule)
+        return self._replace(steps=steps)
 
     def model(self) -> "Model":
         dtype, kernels = self.dtype, modules[self.dtype]
@@ -74,6 +78,7 @@ class Program(NamedTuple):
                 s.shifts,
                 s.normalize,
                 s.idempotent,
+                s.has_bias,
             )
             for s in self.steps
         ]
@@ -85,6 +90,7 @@ class Program(NamedTuple):
 
     def samples(self, x: Numbers) -> tuple[Array, tuple[int, ...]]:
         """x as (samples, inputs, dim), and the shape that its samples came in."""
+        require_columns(x, self.columns)
         parts, inputs = gate.read_as(x, self.algebra, "x"), self.steps[0].weight.shape[1]
         if inputs == 1 and parts.ndim < 3:
             parts = parts[..., None, :]
@@ -118,7 +124,7 @@ class Program(NamedTuple):
 
     def _has_large_weights(self) -> bool:
         return max([step.weight.size for step in self.steps]) >= LARGE_WEIGHTS and all(
-            step.scheme is self.algebra.scheme for step in self.steps
+            step.scheme in (self.algebra.scheme, self.algebra.direct) for step in self.steps
         )
 
     def _up_to_last_product(self, x: Array) -> tuple["Program", Array]:

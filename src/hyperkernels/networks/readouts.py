@@ -14,6 +14,8 @@ from hyperkernels.networks.labels import as_labels, label_type
 
 MAX_CLASSES = 2**24  # the kernels number classes in float32
 MAX_QUADRANT_DIM = 16
+# One output behind these is parted at their value at 0, just where its net input changes sign.
+_ALWAYS_POSITIVE = ("sigmoid", "split_sigmoid", "split_softplus")
 
 
 class Nearest:
@@ -24,13 +26,21 @@ class Nearest:
     """
 
     def __init__(self, codes: Numbers) -> None:
+        self.codes = codes
+
+    @property
+    def codes(self) -> Numbers:
+        return gate.wrap(self._algebra, self._parts.view())
+
+    @codes.setter
+    def codes(self, codes: Numbers) -> None:
         algebra, parts = gate.read(codes, "codes")
         if parts.ndim not in (2, 3) or not parts.size:
             raise ValueError(
                 f"codes must have shape (classes,) or (classes, outputs), got {parts.shape[:-1]}"
             )
         require_finite("codes", parts)
-        self.codes = gate.wrap(algebra, parts.copy())
+        self._algebra, self._parts = algebra, parts.copy()
 
     def __repr__(self) -> str:
         return f"Nearest({len(self.codes)} codes)"
@@ -46,8 +56,23 @@ class Quadrant:
     """
 
     def __init__(self, levels: Numbers = None, classes: Any = None) -> None:
-        self.levels = None if levels is None else read_levels(levels)
-        self.classes = None if classes is None else as_labels(classes, "classes").copy()
+        self.levels, self.classes = levels, classes
+
+    @property
+    def levels(self) -> Array | None:
+        return None if self._levels is None else self._levels.view()
+
+    @levels.setter
+    def levels(self, levels: Numbers) -> None:
+        self._levels = None if levels is None else read_levels(levels)
+
+    @property
+    def classes(self) -> Array | None:
+        return None if self._classes is None else self._classes.view()
+
+    @classes.setter
+    def classes(self, classes: Any) -> None:
+        self._classes = None if classes is None else as_labels(classes, "classes").copy()
 
     def __repr__(self) -> str:
         return f"Quadrant(levels={self.levels!r}, classes={self.classes!r})"
@@ -116,7 +141,7 @@ def work_out(readout: Readout, algebra: Algebra, outputs: int, f: Activation) ->
     elif one_of("readout", readout, ("real", "modulus", "quadrant")) == "quadrant":
         rule = _quadrant_rule(Quadrant(), algebra, outputs, f)
     elif readout == "real" and outputs == 1:
-        rule = Rule("SIGN", 1)
+        rule = Rule("SIGN", 1, on_net_input=f.name in _ALWAYS_POSITIVE)
     else:
         rule = Rule(readout.upper(), outputs)
     whole_number("the number of classes", rule.scores, 1, MAX_CLASSES)

@@ -20,13 +20,15 @@ class Parameters(NamedTuple):
 class Trainer:
     """Slots are CURRENT, PREVIOUS, GRADIENT, FIRST_MOMENT and SECOND_MOMENT."""
 
-    def __init__(self, program: Program, trainable: list[bool], batch_size: int) -> None:
+    def __init__(
+        self, program: Program, trainable: list[bool], batch_size: int, fitting: bool = False
+    ) -> None:
         program = program.separated()
         self.program, self.kernels = program, modules[program.dtype]
         schemes = [step.scheme for step in program.steps if step.scheme]
         outer = [scheme.for_left_gradient.compiled(self.kernels) for scheme in schemes]
         self.kernel = self.kernels.Trainer(
-            program.model(), program.backward_schemes(), outer, trainable, batch_size
+            program.model(), program.backward_schemes(), outer, trainable, batch_size, fitting
         )
         self.initial = [Parameters(s.weight, s.bias, s.shifts) for s in program.steps]
 

@@ -6,20 +6,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from hyperkernels._checks import Array, one_of, real_number, require_memory, whole_number
-from hyperkernels._progress import Report, progress_bar
+from hyperkernels._progress import progress_bar
 from hyperkernels.algebras import gate
+from hyperkernels.algebras.frames import column_names
 from hyperkernels.algebras.gate import Numbers
-from hyperkernels.networks.data import Data, Problem, pose, read_data
+from hyperkernels.networks.data import pose, read_data
 from hyperkernels.networks.history import History
+from hyperkernels.networks.patience import Patience
+from hyperkernels.networks.run import DivergenceError as DivergenceError
+from hyperkernels.networks.run import OptimizerState, Run
+from hyperkernels.networks.standard import Standard
 from hyperkernels.networks.trainer import Parameters, Trainer
+from hyperkernels.networks.validation import Part, split
 
 if TYPE_CHECKING:
-    from hyperkernels._kernels.core import Samples
     from hyperkernels.networks.network import Network
-
-
-class DivergenceError(FloatingPointError, RuntimeError, ValueError):
-    """Training diverged. The network keeps its last finite weights."""
 
 
 class Gradient(NamedTuple):
@@ -28,14 +29,6 @@ class Gradient(NamedTuple):
     weight: Numbers
     bias: Numbers
     activation_bias: Array | None
-
-
-class OptimizerState(NamedTuple):
-    optimizer: str
-    updates: int
-    epochs: int
-    first_moments: list[Parameters]
-    second_moments: list[Parameters]
 
 
 def gradients(
@@ -54,14 +47,15 @@ def gradients(
     problem = pose(self, y, loss)
     data, program = read_data(problem, x, y, sample_weight, class_weight), problem.program
     trainer = Trainer(program, [True] * len(self.layers), min(len(data.x), 512))
-    value = trainer.kernel.evaluate(data.compiled(program), True)
+    samples = Standard(self.layers, problem, data, wanted=False).samples(Part.whole(data))
+    value = trainer.kernel.evaluate(samples, True)
     return value, [
         Gradient(
             gate.wrap(program.algebra, weight),
-            gate.wrap(program.algebra, bias),
+            gate.wrap(program.algebra, bias) if layer.has_bias else None,
             None if shifts is None else shifts[:, 0],
         )
-        for weight, bias, shifts in trainer.read("GRADIENT")
+        for layer, (weight, bias, shifts) in zip(self.layers, trainer.read("GRADIENT"), strict=True)
     ]
 
 
@@ -72,7 +66,7 @@ def fit(
     *,
     loss: str | None = None,
     optimizer: str = "adam",
-    learning_rate: float = 0.01,
+    learning_rate: float | None = None,
     schedule: str = "cosine",
     epochs: int | None = None,
     batch_size: int = 64,
@@ -84,8 +78,9 @@ def fit(
     class_weight: Any = None,
     classes: Any = None,
     validation: Any = None,
-    patience: int | None = 20,
+    patience: int | str | None = "auto",
     shuffle: bool = True,
+    standardize: bool = True,
     resume: bool = False,
     seed: Any = None,
     progress: bool | None = None,
@@ -97,7 +92,7 @@ def fit(
         y: Class labels (one-dimensional integers, booleans or strings), or targets.
         loss: "cross_entropy" or "squared", if `y` does not make it plain.
         optimizer: "adam" or "sgd".
-        learning_rate: The rate at the first step.
+        learning_rate: The rate at the first step: 0.01, or 0.01 (8 / n)² for n > 8 layers.
         schedule: "cosine" lowers the rate to 0 over this call; "constant" keeps it.
         epochs: By default 100, or as many as make 2,000 steps on a small data set.
         batch_size: Samples in each step.
@@ -106,30 +101,42 @@ def fit(
         weight_decay: Each step scales weights, not biases, by 1 - rate × weight_decay.
         clip_norm: The greatest length of the whole gradient.
         sample_weight: One weight for each sample.
-        class_weight: A dict by label, one weight for each class, or "balanced".
+        class_weight: A dict or Series by label, one weight for each class, or "balanced".
         classes: All the labels, if `y` may lack some.
-        validation: A pair (x, y), or the share of samples to hold out at random. The weights of
-            the epoch with the least validation loss are kept.
-        patience: With validation, stop after this many epochs without a better loss.
+        validation: (x, y), (x, y, weights), or the share of samples to hold out at random, the
+            same of each class. The weights of the epoch with the least validation loss are kept.
+        patience: With validation, stop after this many epochs without a better loss. Under the
+            cosine schedule the rate halves each time that a quarter of them pass. "auto" is 20
+            under a constant rate. Under the cosine schedule it trains in rounds of the default
+            length, each with its own cosine, and stops after one that gains nothing.
         shuffle: Whether each epoch has a new order.
+        standardize: Whether weights that we drew take on the data's centre and spread, and
+            training acts in those units.
         resume: Go on from the optimiser's state after the last fit.
         seed: For the shuffling and the held-out share.
         progress: Whether to show a bar; by default, on long fits in a terminal or notebook.
 
     Raises:
         DivergenceError: If the loss or a weight blows up.
+
+    Warns:
+        NoProgressWarning: If a fit that does not resume ends no better than a constant.
     """
     problem = pose(self, y, loss, classes)
     data = read_data(problem, x, y, sample_weight, class_weight)
     shuffle_key, split_key = np.random.default_rng(seed).integers(1, 2**62, 2).tolist()
-    samples, count, held_out = _split(problem, data, validation, split_key)
+    columns = problem.program.columns or column_names(x)
+    problem = problem._replace(program=problem.program._replace(columns=columns))
+    part, held_out = split(problem, data, validation, split_key)
+    count = len(part.chosen)
     batch_size = min(whole_number("batch_size", batch_size, 1), count)
-    if epochs is None:
-        epochs = max(100, math.ceil(2000 / math.ceil(count / batch_size)))
-    epochs = whole_number("epochs", epochs, 0)
+    usual_epochs = max(100, math.ceil(2000 / math.ceil(count / batch_size)))
+    epochs = usual_epochs if epochs is None else whole_number("epochs", epochs, 0)
     require_memory((epochs,), 16)
-    patience = epochs if patience is None else whole_number("patience", patience, 1)
+    waiting = Patience(patience, epochs, usual_epochs, anneals=schedule == "cosine")
     state = self.optimizer_state if resume else None
+    if learning_rate is None:  # every layer's step moves the outputs, and each amplifies the last
+        learning_rate = 0.01 * min(1, 8 / len(self.layers)) ** 2
     recipe = {
         "adam": one_of("optimizer", optimizer, ("adam", "sgd")) == "adam",
         "cosine": one_of("schedule", schedule, ("cosine", "constant")) == "cosine",
@@ -138,29 +145,35 @@ def fit(
         "second_momentum": _fraction("second_momentum", second_momentum),
         "weight_decay": real_number("weight_decay", weight_decay, least=0),
         "clip_norm": 0 if clip_norm is None else real_number("clip_norm", clip_norm, positive=True),
+        "period": epochs if held_out is None else waiting.period,
         "shuffle": bool(shuffle),
         "seed": shuffle_key + (state.epochs if state else 0),
     }
-    trainer = _start(self, problem, batch_size, state, optimizer)
-    run = _Run(trainer, samples, recipe, epochs)
+    standard = Standard(self.layers, problem, data, bool(standardize))
+    trainer = _start(standard, batch_size, state, optimizer)
+    run = Run(trainer, standard, part, recipe, epochs)
     try:
         with progress_bar(progress, "fit") as report:
-            history = run.all(report) if held_out is None else run.best(held_out, patience, report)
-        run.require_sane_end(history, problem, data)
+            history = run.all(report) if held_out is None else run.best(held_out, waiting, report)
+        run.judge(history, warns=not resume)
     finally:
-        _keep(self, problem, run.kept or trainer.read("CURRENT"))
-        self.optimizer_state = (
-            None
-            if run.diverged
-            else OptimizerState(
+        trained = run.kept or trainer.read("CURRENT")
+        standard.keep(trained)
+        self.columns, self.targets = columns, problem.targets
+        if problem.classes is not None:
+            self.fixed_classes = problem.classes
+        self.optimizer_state = None
+        if not run.diverged:
+            finished = trainer.kernel.steps // math.ceil(count / batch_size)
+            self.optimizer_state = OptimizerState(
                 optimizer,
+                standard.loss_unit,
                 trainer.kernel.updates,
-                (state.epochs if state else 0)
-                + trainer.kernel.steps // math.ceil(count / batch_size),
+                finished + (state.epochs if state else 0),
+                trained,
                 trainer.read("FIRST_MOMENT"),
                 trainer.read("SECOND_MOMENT"),
             )
-        )
     return history
 
 
@@ -170,39 +183,32 @@ def _fraction(name: str, value: Any) -> float:
     return float(value)
 
 
-def _split(
-    problem: Problem, data: Data, validation: Any, key: int
-) -> tuple["Samples", int, "Samples | None"]:
-    """The samples to train on, their number, and those to validate on."""
-    program, total = problem.program, len(data.x)
-    if validation is None:
-        return data.compiled(program), total, None
-    if isinstance(validation, tuple | list) and len(validation) == 2:
-        return data.compiled(program), total, read_data(problem, *validation).compiled(program)
-    count = total - math.ceil(total * _fraction("validation, if not a pair (x, y),", validation))
-    if not 0 < count < total:
-        raise ValueError(f"validation={validation} of {total} samples leaves one side empty")
-    held_out = data.compiled(program, range(count, total), key)
-    return data.compiled(program, range(count), key), count, held_out
-
-
 def _start(
-    net: "Network", problem: Problem, batch_size: int, state: OptimizerState | None, optimizer: str
+    standard: Standard, batch_size: int, state: OptimizerState | None, optimizer: str
 ) -> Trainer:
-    trainable = [bool(layer.trainable) for layer in net.layers]
+    layers, program = standard.layers, standard.program
+    trainable = [bool(layer.trainable) for layer in layers]
     if not any(trainable):
         raise ValueError("every layer is frozen (trainable=False), so there is nothing to fit")
-    if len({id(layer) for layer in net.layers if layer.trainable}) < sum(trainable):
+    if len({id(layer) for layer in layers if layer.trainable}) < sum(trainable):
         raise ValueError("a trainable layer appears twice in the network: give each its own Dense")
-    trainer = Trainer(problem.program, trainable, batch_size)
-    trainer.write("CURRENT", trainer.initial)
-    trainer.write("PREVIOUS", trainer.initial)
+    initial = [Parameters(s.weight, s.bias, s.shifts) for s in program.steps]
     if state is not None:
-        if state.optimizer != optimizer or _shapes(state.first_moments) != _shapes(trainer.initial):
+        same_shapes = _shapes(state.parameters) == _shapes(initial)
+        if (state.optimizer, state.loss_unit) != (optimizer, standard.loss_unit) or not same_shapes:
             raise ValueError(
-                f"cannot resume: the last fit used {state.optimizer!r}, and the optimizer and the "
-                "layers' shapes must stay the same"
+                f"cannot resume: the last fit used {state.optimizer!r}, and the optimizer, the "
+                "units and the layers' shapes must stay the same"
             )
+        for index, left in enumerate(standard.in_callers_units(state.parameters)):
+            now = layers[index].weight_parts, layers[index].bias_parts, layers[index].shift_parts
+            if all(map(np.array_equal, left, now)):
+                initial[index] = state.parameters[index]
+    steps = [step._replace(**p._asdict()) for step, p in zip(program.steps, initial, strict=True)]
+    trainer = Trainer(program._replace(steps=steps), trainable, batch_size, fitting=True)
+    trainer.write("CURRENT", initial)
+    trainer.write("PREVIOUS", initial)
+    if state is not None:
         trainer.kernel.updates = state.updates
         trainer.write("FIRST_MOMENT", state.first_moments)
         trainer.write("SECOND_MOMENT", state.second_moments)
@@ -211,79 +217,3 @@ def _start(
 
 def _shapes(layers: list[Parameters]) -> list[Any]:
     return [(layer.weight.shape, layer.shifts is None) for layer in layers]
-
-
-def _keep(net: "Network", problem: Problem, layers: list[Parameters]) -> None:
-    for layer, parameters in zip(net.layers, layers, strict=True):
-        if layer.trainable:
-            layer.algebra = problem.program.algebra
-            layer.weight_parts, layer.bias_parts, layer.shift_parts = parameters
-    net.predicts_targets = problem.classes is None
-    if problem.classes is not None:
-        net.fixed_classes = problem.classes
-
-
-class _Run:
-    """The epochs of one fit."""
-
-    def __init__(
-        self, trainer: Trainer, samples: "Samples", recipe: dict[str, Any], epochs: int
-    ) -> None:
-        self.trainer, self.samples, self.recipe = trainer, samples, recipe
-        self.losses = np.zeros(epochs)
-        self.kept: list[Parameters] | None = None
-        self.diverged = False
-
-    def until(self, epoch: int, report: Report) -> None:
-        kernel = self.trainer.kernel
-        kernel.train(self.samples, self.recipe, self.losses, epoch, report)
-        if kernel.failed_layer >= 0:
-            self.fail(kernel.steps + 1, kernel.failed_layer, "its numbers are no longer finite")
-
-    def all(self, report: Report) -> History:
-        self.until(len(self.losses), report)
-        return History(self.losses)
-
-    def best(self, held_out: "Samples", patience: int, report: Report) -> History:
-        scores: list[float] = []
-        best, least, weights = 0, math.inf, None
-        for epoch in range(len(self.losses)):
-            self.until(epoch + 1, report)
-            scores.append(self.trainer.kernel.evaluate(held_out, False))
-            if scores[-1] < least:
-                best, least, weights = epoch, scores[-1], self.trainer.read("CURRENT")
-            elif epoch - best >= patience:
-                break
-        self.kept = weights
-        return History(self.losses[: len(scores)], np.array(scores), best)
-
-    def require_sane_end(self, history: History, problem: Problem, data: Data) -> None:
-        """A loss can blow up and stay finite. It is judged against guessing and the start."""
-        if not len(history.loss):
-            return
-        if problem.classes is None:
-            rows = data.y[:: len(data.y) // 4096 + 1]
-            guessing = np.square(rows, dtype=np.float64).sum(-1).mean()
-        else:
-            guessing = math.log(max(2, len(problem.classes)))
-        last = history.loss[-1 if history.best_epoch is None else history.best_epoch]
-        # No later step has tried the last update, which in a short fit may be the fatal one.
-        if last <= 10 * guessing and self.trainer.kernel.steps > 10:
-            return
-        start = Trainer(problem.program, [False] * len(self.trainer.initial), 256)
-        ended = self.trainer.kernel.evaluate(self.samples, False)
-        limit = 10 * max(guessing, start.kernel.evaluate(self.samples, False))
-        if not ended <= limit and (self.kept is None or last > limit):
-            if not math.isfinite(ended):
-                self.kept = self.kept or self.trainer.read("PREVIOUS")
-            sizes = [np.abs(layer.weight).max() for layer in self.trainer.read("CURRENT")]
-            reason = f"it has the largest weights, and the loss has grown to {ended:.3g}"
-            self.fail(self.trainer.kernel.steps, int(np.argmax(sizes)), reason)
-
-    def fail(self, step: int, layer: int, reason: str) -> None:
-        self.diverged = True
-        raise DivergenceError(
-            f"training diverged at step {step}, in layer {layer}: {reason}. "
-            "The last finite weights are kept. "
-            "Lower learning_rate, set clip_norm, scale the data, or use normalize=True"
-        )

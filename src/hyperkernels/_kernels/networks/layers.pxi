@@ -10,6 +10,7 @@ cdef struct Layer:
     real* bias  # [component][unit]
     const Activation* f
     real* shifts  # modReLU's bias per unit, optional
+    bint has_bias
     bint normalize
     bint idempotent  # its hyperbolic net input is held as x + y and x - y
 

@@ -4,26 +4,40 @@ from libc.stdint cimport uint64_t
 
 
 cdef struct Data:
-    # `count` samples, from `first` on in one fixed shuffle of all (or in order, with no key).
+    # `count` samples: those that `chosen` lists, or those from `first` on in one fixed shuffle of
+    # all (in order, with no key).
     Size first
     Size count
     Size total
     uint64_t key
+    const int64_t* chosen
     View x
     View targets  # or, for classes, their numbers as unsigned integers
     bint has_classes
     const real* weights  # with mean 1, optional
+    Size heaviest  # a sample whose weight is not 0
+    const real* x_units  # optional: centres as [component][unit], then a factor for each unit
+    const real* target_units
 
 
 cdef class Samples:
-    """x is (n, inputs, dim); y is (n, outputs, dim) targets or (n, 1, 1) class numbers."""
+    """x is (n, inputs, dim); y is (n, outputs, dim) targets or (n, 1, 1) class numbers.
+
+    `part` is a range in the shuffle that `key` picks, or an array of indices.
+    """
 
     cdef Data data
     cdef object sources
 
-    def __init__(self, cnp.ndarray x, cnp.ndarray y, cnp.ndarray weights, part, uint64_t key):
-        self.sources = (x, y, weights)
-        self.data.first = part.start
+    def __init__(
+        self, cnp.ndarray x, cnp.ndarray y, cnp.ndarray weights, part, uint64_t key,
+        cnp.ndarray x_units=None, cnp.ndarray target_units=None
+    ):
+        self.sources = (x, y, weights, part, x_units, target_units)
+        if isinstance(part, range):
+            self.data.first = part.start
+        else:
+            self.data.chosen = <const int64_t*>data_or_null(part)
         self.data.count = len(part)
         self.data.total = cnp.PyArray_DIM(x, 0)
         self.data.key = key
@@ -31,6 +45,32 @@ cdef class Samples:
         self.data.targets = matrix_view(y)
         self.data.has_classes = cnp.PyArray_ISUNSIGNED(y)
         self.data.weights = <const real*>data_or_null(weights)
+        self.data.heaviest = 0 if weights is None else weights.argmax()
+        self.data.x_units = <const real*>data_or_null(x_units)
+        self.data.target_units = <const real*>data_or_null(target_units)
+
+
+cdef void standardize(const real* units, Tile* z) noexcept nogil:
+    cdef Size k, i, count = z.dim * z.units
+    cdef Lanes centre, factor
+    if not units:
+        return
+    for k in range(count):
+        centre, factor = units[k], units[count + k % z.units]
+        for i in range(k * z.width, (k + 1) * z.width):
+            z.data[i] = (z.data[i] - centre) * factor
+
+
+cdef void load_inputs(const Data* data, const int64_t* order, Size count, Tile* x) noexcept nogil:
+    """A lane that does not count repeats a sample that does, so it cannot overflow alone."""
+    cdef int64_t read[64]
+    cdef Size i
+    for i in range(x.width * WIDTH):
+        read[i] = order[min(i, count - 1)]
+        if data.weights and data.weights[read[i]] == 0:
+            read[i] = data.heaviest
+    load_samples(data.x, 0, x.width * WIDTH, read, x)
+    standardize(data.x_units, x)
 
 
 cdef inline uint64_t scrambled(uint64_t x) noexcept nogil:
@@ -71,7 +111,7 @@ cdef inline void pick_samples(
         order[i] = start + i
     permute(order, n, data.count, key)
     for i in range(n):
-        order[i] += data.first
+        order[i] = data.chosen[order[i]] if data.chosen else order[i] + data.first
     permute(order, n, data.total, data.key)
 
 
@@ -149,6 +189,7 @@ cdef double tile_loss(
         (<real*>weights)[i] = share * data.weights[order[i]] if data.weights else share
     if not data.has_classes:
         load_samples(data.targets, 0, count, order, g)
+        standardize(data.target_units, g)
         return lane_sum(squared_error(y, weights, g))
     for i in range(count):
         (<real*>classes)[i] = class_at(data.targets, order[i])

@@ -49,7 +49,7 @@ cdef Tile run_layers(const Net* net, Tile x, Lanes* scratch) noexcept nogil:
 
 
 cdef class Model(Arena):
-    """Layers are (scheme, weight, bias, activator, shifts, normalize, idempotent).
+    """Layers are (scheme, weight, bias, activator, shifts, normalize, idempotent, has_bias).
 
     A layer with no scheme and no weight takes its net input as given. The readout is optional:
     (kind, planes of evidence, constants, owners).
@@ -79,7 +79,7 @@ cdef class Model(Arena):
         cdef Bilinear scheme
         cdef Activator f
         cdef cnp.ndarray weight, bias
-        scheme, weight, bias, f, shifts, layer.normalize, layer.idempotent = source
+        scheme, weight, bias, f, shifts, layer.normalize, layer.idempotent, layer.has_bias = source
         layer.f = &f.f
         layer.units = cnp.PyArray_DIM(bias, 0)
         layer.dim = cnp.PyArray_DIM(bias, 1)
@@ -87,11 +87,13 @@ cdef class Model(Arena):
         if layer.idempotent:
             to_idempotent(layer.bias, layer.units)
         if shifts is not None:
+            require_shape("activation_bias", shifts, (layer.units, 1))
             layer.shifts = self.packed_row(shifts, layer.units)
         if scheme is None:
             return 0
         layer.scheme = &scheme.scheme
         layer.inputs = cnp.PyArray_DIM(weight, 1)
+        require_shape("weight", weight, (layer.units, layer.inputs, layer.scheme.left.dim))
         layer.row_size = padded_row(layer.inputs)
         cdef Size plane = layer.units * layer.row_size, row, rows
         cdef Size strip = min(layer.units, 1 + 256 // layer.row_size), size = strip * layer.row_size
@@ -116,6 +118,12 @@ cdef class Model(Arena):
         cdef real* packed = <real*>self.allocate(v.dim * count, sizeof(real))
         gather(v, planes_at(packed, 0, count), 1, count, NULL)
         return packed
+
+
+cdef int require_shape(str name, array, tuple shape) except -1:
+    if array.shape != shape:
+        raise ValueError(f"a layer's {name} must have parts of shape {shape}, got {array.shape}")
+    return 0
 
 
 cdef inline void* data_or_null(cnp.ndarray array) noexcept:

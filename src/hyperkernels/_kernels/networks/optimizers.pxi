@@ -14,6 +14,7 @@ cpdef enum Slot:
 cdef struct Recipe:
     bint adam
     bint cosine
+    Size period  # epochs in one round of the cosine
     double learning_rate
     double momentum  # Adam's β₁
     double second_momentum

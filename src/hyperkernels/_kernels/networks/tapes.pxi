@@ -16,6 +16,7 @@ cdef struct Tape:
     Record* records
     Size width
     Size size
+    bint softens_steps  # a step passes the gradient on, with the slope of atan
 
 
 cdef inline Size reserve(Tape* tape, Size planes) noexcept nogil:
@@ -50,6 +51,7 @@ cdef Tile record_forward(const Tape* tape, Lanes* data, Tile x, Lanes* room) noe
     cdef const Layer* layer
     cdef const Record* r
     cdef Tile y
+    cdef Size i
     cdef int index
     for index in range(tape.net.depth):
         layer = &tape.net.layers[index]
@@ -59,7 +61,11 @@ cdef Tile record_forward(const Tape* tape, Lanes* data, Tile x, Lanes* room) noe
         if layer.normalize:
             normalize_tile(&y, data + r.normalized + tile_size(&y))
             copy(data + r.normalized, y.data, tile_size(&y))
-        if not is_identity(layer.f):
+        if tape.softens_steps and layer.f.curve.function == STEP:
+            for i in range(tile_size(&y)):
+                data[r.slopes + i] = 1 / fma(y.data[i], y.data[i], 1)
+            activate(layer.f, &y, NULL, NULL)
+        elif not is_identity(layer.f):
             activate(layer.f, &y, data + r.slopes, layer.shifts)
         x = y
     return x

@@ -61,7 +61,9 @@ cdef class Trainer(Job):
     cdef readonly int64_t steps  # taken by this trainer
     cdef readonly int failed_layer
 
-    def __init__(self, Model model, list backward, list outer, list trainable, Size batch_size):
+    def __init__(
+        self, Model model, list backward, list outer, list trainable, Size batch_size, bint fitting
+    ):
         cdef Size width = even_step(ceil_div(batch_size, WIDTH), 64 // WIDTH, 1)
         cdef double cycles = 3 * model.net.cycles * ceil_div(batch_size, WIDTH)
         if batch_size <= 64 and width >= 2 * BLOCK_VECTORS and cycles > 8 * CYCLES_PER_THREAD:
@@ -71,6 +73,7 @@ cdef class Trainer(Job):
         self.repeats = True
         self.tape_count = min(ceil_div(batch_size, width * WIDTH), <Size>MOST_TAPES)
         lay_out_tape(&self.tape, self, self.net, backward, width)
+        self.tape.softens_steps = fitting
         self.lay_out_parameters(outer, trainable)
         self.tapes = <Lanes*>self.allocate(self.tape.size, self.tape_count * sizeof(Lanes))
         cdef Size room = max(width * self.net.widest, loss_size(&self.net.readout, width))
@@ -152,7 +155,7 @@ cdef class Trainer(Job):
         cdef Tile g = gradient_tile(&self.tape, data, self.net.depth - 1, x.width)
         cdef int k
         pick_samples(self.data, start, count, self.key, order)
-        load_samples(self.data.x, 0, count, order, &x)
+        load_inputs(self.data, order, count, &x)
         y = record_forward(&self.tape, data, x, room)
         self.losses[index] = tile_loss(
             &self.net.readout, self.data, order, count, self.share, &y, &g, room
@@ -198,7 +201,8 @@ cdef class Trainer(Job):
         cdef Lanes* data
         cdef Block k
         if not strip.units:
-            self.sum_lanes(r.gradient, layer.dim * layer.units, sums + p.bias)
+            if layer.has_bias:
+                self.sum_lanes(r.gradient, layer.dim * layer.units, sums + p.bias)
             if layer.idempotent and self.finishing:
                 to_idempotent(<real*>(sums + p.bias), layer.units)
             self.sum_lanes(r.shift_gradient, layer.units if layer.shifts else 0, sums + p.shifts)
@@ -247,12 +251,9 @@ cdef class Trainer(Job):
         )
 
     cdef void spread_strips(self, Phase phase, bint updating) noexcept nogil:
-        cdef double next_poll = self.next_poll
         self.phase = phase
         self.updating = updating
-        self.next_poll = math.INFINITY  # an update is never left half done
         self.spread(self.strip_count)
-        self.next_poll = next_poll
 
     cdef double pass_batch(self, Size start, Size count, bint updating) noexcept nogil:
         """The batch's mean loss. With `updating`, each strip is updated while it is in cache."""
@@ -309,8 +310,8 @@ cdef class Trainer(Job):
 
     cdef double train_batch(self, const Recipe* recipe, Size start, Size count) noexcept nogil:
         cdef double loss
-        cdef Size index
-        self.step = plan_step(recipe, self.share_of_fit, self.updates + 1)
+        cdef Size index, period = recipe.period * ceil_div(self.data.count, self.batch_size)
+        self.step = plan_step(recipe, <double>(self.steps % period) / period, self.updates + 1)
         loss = self.pass_batch(start, count, not recipe.clip_norm)
         if self.stopped:
             return loss

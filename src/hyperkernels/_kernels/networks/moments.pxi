@@ -1,0 +1,76 @@
+# Weighted sums and sums of squares down the columns of a matrix, in one pass over any view.
+
+cdef enum:
+    MOMENT_COLUMNS = 256  # in one task
+    MOMENT_VECTORS = 512  # read at a time, which the first-level cache holds
+
+
+cdef class MomentJob(Job):
+    cdef View x
+    cdef View weights
+    cdef View sums
+    cdef bint is_weighted
+    cdef Size rows
+    cdef Size columns
+    cdef Size pivot
+    cdef Size task_rows
+
+    cdef void task(self, Size index, Lanes* scratch) noexcept nogil:
+        cdef Size across = ceil_div(self.columns, MOMENT_COLUMNS), run = index // across
+        cdef Size column = index % across * MOMENT_COLUMNS, row = run * self.task_rows
+        cdef Size columns = min(<Size>MOMENT_COLUMNS, self.columns - column)
+        cdef Size stop = min(self.rows, row + self.task_rows)
+        cdef Tile pivot = row_tile(scratch, self.x.dim, columns), sums = pivot, block = pivot
+        cdef Size size = pivot.dim * pivot.width
+        sums.data, sums.units = scratch + size, 2
+        block.data = scratch + 3 * size
+        load_block(moved(self.x, self.pivot, column), planes_of(&pivot), 1, columns, NULL)
+        fill(sums.data, 2 * size, 0)
+        while row < stop and not self.should_stop(scratch, 1):
+            block.units = min(stop - row, 1 + MOMENT_VECTORS // size)
+            load_block(moved(self.x, row, column), planes_of(&block), block.units, columns, NULL)
+            self.add_block(&block, row, pivot.data, sums.data)
+            row += block.units
+        store_block(moved(self.sums, 2 * run, column), planes_of(&sums), 2, columns)
+
+    cdef void add_block(
+        self, const Tile* block, Size first, const Lanes* pivot, Lanes* sums
+    ) noexcept nogil:
+        cdef real weights[MOMENT_VECTORS + WIDTH]
+        cdef Size row, i, width = block.width
+        cdef Lanes total, squares, gap, weighted
+        cdef int c
+        for row in range(block.units):
+            weights[row] = 1
+        if self.is_weighted:
+            gather(moved(self.weights, 0, first), planes_at(weights, 0, 0), 1, block.units, NULL)
+        for c in range(block.dim):
+            for i in range(width):
+                total = 0
+                squares = 0
+                for row in range(block.units):
+                    gap = block.data[(c * block.units + row) * width + i] - pivot[c * width + i]
+                    weighted = gap * weights[row]
+                    total = total + weighted
+                    squares = fma(weighted, gap, squares)
+                sums[2 * c * width + i] = sums[2 * c * width + i] + total
+                sums[(2 * c + 1) * width + i] = sums[(2 * c + 1) * width + i] + squares
+
+
+def moments(cnp.ndarray x, cnp.ndarray weights, Size pivot, cnp.ndarray sums):
+    """Sums of x - x[pivot] and of its squares, for (rows, columns, dim) x and (rows, 1) weights.
+
+    `sums` is (2 runs, columns, dim), and takes the two for each equal run of rows in turn.
+    """
+    cdef MomentJob job = MomentJob.__new__(MomentJob)
+    cdef Size runs = cnp.PyArray_DIM(sums, 0) // 2
+    job.x, job.sums, job.pivot = matrix_view(x), matrix_view(sums), pivot
+    job.rows, job.columns = cnp.PyArray_DIM(x, 0), cnp.PyArray_DIM(x, 1)
+    job.task_rows = ceil_div(job.rows, runs)
+    job.is_weighted = weights is not None
+    if job.is_weighted:
+        job.weights = matrix_view(weights)
+    cdef Size tasks = runs * ceil_div(job.columns, MOMENT_COLUMNS)
+    cdef Size size = job.x.dim * ceil_div(min(job.columns, <Size>MOMENT_COLUMNS), WIDTH)
+    job.prepare(tasks, <double>job.rows * job.columns * job.x.dim, 4 * size + MOMENT_VECTORS)
+    job.run(tasks)

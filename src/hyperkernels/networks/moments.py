@@ -1,0 +1,64 @@
+"""Each column's mean and variance, and the units that follow from them."""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+
+from hyperkernels._checks import Array, DType
+from hyperkernels._kernels import FLOAT64, modules
+from hyperkernels.networks.units import Units
+
+_MOST_RUNS, _REALS_IN_A_RUN = 32, 2**16
+_BLUR = 8  # a column that varies by fewer ε of its mean than this varies only by rounding
+
+
+class Moments(NamedTuple):
+    """Not finite where a column is not."""
+
+    mean: Array  # (columns, dim)
+    variance: Array  # (columns,), summed over the components
+    dtype: DType  # of the data
+
+    @staticmethod
+    def of(values: Array, weights: Array | None) -> "Moments":
+        """From (samples, columns, dim) values, which are not copied, and weights with mean 1."""
+        # Gaps from one sample lose no digits to a large mean, and are 0 in a constant column.
+        pivot = 0 if weights is None else int(weights.argmax())
+        runs = min(_MOST_RUNS, len(values), 1 + values.size // _REALS_IN_A_RUN)
+        sums = np.empty((2 * runs, *values.shape[1:]))
+        modules[FLOAT64].moments(values, None if weights is None else weights[:, None], pivot, sums)
+        with np.errstate(all="ignore"):
+            gap, square = sums.reshape(runs, 2, *values.shape[1:]).sum(axis=0) / len(values)
+            variance = np.maximum(square - gap**2, 0).sum(axis=-1)
+            return Moments(values[pivot] + gap, variance, values.dtype)
+
+    def about_zero(self) -> "Moments":
+        """For a layer without a bias, which cannot take a centre."""
+        square = self.variance + np.square(self.mean).sum(axis=-1)
+        return Moments(np.zeros_like(self.mean), square, self.dtype)
+
+    def shared_units(self, name: str, dtype: DType) -> tuple[Units, Array]:
+        """As `units`, with one spread for all columns, so that a loss keeps its minimum."""
+        (centre, spread), varies = self.units(name, dtype)
+        shared = np.sqrt(np.mean((spread * varies) ** 2)) if varies.any() else 1.0
+        return Units(centre, np.full_like(spread, shared)), varies
+
+    def units(self, name: str, dtype: DType) -> tuple[Units, Array]:
+        """The units for a network of this precision, and which columns vary."""
+        info, spread, size = np.finfo(dtype), np.sqrt(self.variance), np.abs(self.mean).max(axis=-1)
+        varies = spread > _BLUR * np.finfo(self.dtype).eps * size
+        # Weights of about 1 / spread must stay well inside the range.
+        in_range = (spread > info.tiny / info.eps) & (spread + size < info.max * info.eps)
+        resolved = in_range & (spread > _BLUR * info.eps * size)
+        for column in np.flatnonzero(varies & ~resolved)[:1]:
+            warnings.warn(
+                f"column {column} of {name} varies by {spread[column]:.3g} about "
+                f"{size[column]:.3g}, which a {dtype} network cannot resolve: "
+                "use dtype='float64', or subtract its mean and rescale it",
+                stacklevel=2,
+            )
+        varies &= resolved
+        # Rounded, the centre is the very number that the kernels take off.
+        centre = self.mean.astype(dtype).astype(np.float64)
+        return Units(centre, np.where(varies, spread, 1.0)), varies

@@ -1,0 +1,46 @@
+"""Checks on samples that come as a table with named columns."""
+
+from typing import Any
+
+import numpy as np
+
+from hyperkernels._checks import Array, require_finite
+from hyperkernels.algebras.frames import column_names, is_frame
+
+
+def require_columns(table: Any, wanted: tuple[str, ...] | None) -> None:
+    """A table, or one of its rows, must have the columns that the network was fitted on."""
+    if wanted is None:
+        return
+    names = column_names(table)
+    if names is None and hasattr(table, "iloc") and table.ndim == 1 and len(wanted) > 1:
+        names = column_names(table.to_frame().T) if len(table) == len(wanted) else None
+    if names is None or names == wanted:
+        return
+    lacking = [name for name in wanted if name not in names]
+    extra = [name for name in names if name not in wanted]
+    problem = "has its columns in another order"
+    if lacking or extra:
+        problem = f"lacks {lacking!r:.200}" if lacking else f"also has {extra!r:.200}"
+    raise ValueError(
+        f"the network was fitted on the columns {list(wanted)!r:.400}, and x {problem}: "
+        "pass x[list(net.columns)], or a plain array"
+    )
+
+
+def require_finite_table(name: str, table: Any, parts: Array, suspects: Array) -> None:
+    """Of (samples, columns, dim) parts, the suspect columns. The error names a frame's column."""
+    for column in np.flatnonzero(suspects):
+        where = f"column {_label(table, column)!r} of " * (is_frame(table) or len(suspects) > 1)
+        require_finite(where + name, parts[:, column])
+
+
+def _label(table: Any, column: Any) -> Any:
+    return list(table.columns)[column] if is_frame(table) else int(column)
+
+
+def first_gap(table: Any, sample: Array) -> str:
+    """Words that name a column in which one sample is not finite, if there is one."""
+    for column in np.flatnonzero(~np.isfinite(sample).all(axis=-1))[:1]:
+        return f"its column {_label(table, column)!r} holds NaN or infinity"
+    return "the network overflows there"

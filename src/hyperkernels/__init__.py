@@ -1,7 +1,5 @@
 """Fast neural networks on hyperbolic, complex and other hypercomplex numbers."""
 
-# The gate and HyperArray import each other, and this order resolves them.
-from hyperkernels.algebras.gate import MixedAlgebrasError, array, parts  # isort: skip
 from hyperkernels._kernels import build_info
 from hyperkernels.activations.activation import Activation, activation, activations, partitioned
 from hyperkernels.activations.pieces import Piece
@@ -15,6 +13,7 @@ from hyperkernels.algebras.functions import (
     norm,
     quadratic_form,
 )
+from hyperkernels.algebras.gate import MixedAlgebrasError, array, parts
 from hyperkernels.algebras.hyperarray import HyperArray
 from hyperkernels.algebras.hyperbolic import (
     from_idempotent,

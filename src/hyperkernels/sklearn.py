@@ -6,7 +6,7 @@ import numpy as np
 
 from hyperkernels._checks import Array, needing_extra
 from hyperkernels.activations.activation import ActivationLike, activations
-from hyperkernels.algebras import gate
+from hyperkernels.algebras import frames, gate, plain
 from hyperkernels.algebras.algebra import REAL, Algebra
 from hyperkernels.algebras.gate import Numbers
 from hyperkernels.algebras.hyperarray import HyperArray
@@ -18,7 +18,7 @@ with needing_extra("sklearn"):
     from sklearn import base
     from sklearn.metrics import r2_score
     from sklearn.preprocessing import StandardScaler
-    from sklearn.utils import check_array, check_random_state, column_or_1d
+    from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
     from sklearn.utils.multiclass import check_classification_targets, unique_labels
     from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -34,25 +34,48 @@ _SPLIT_FORMS: dict[Any, str] = {
 
 
 def _has_components(values: Any, name: str) -> bool:
-    if isinstance(values, HyperArray):
+    """Whether they are numbers that scikit-learn would refuse, or cut to their real parts."""
+    if isinstance(values, HyperArray) or plain.holds(values, HyperArray):
         return True
-    return not issparse(values) and np.iscomplexobj(gate.unmasked(values, name))
+    if issparse(values):
+        return False
+    array = gate.unmasked(values, name)
+    if array.dtype == object:
+        return any(isinstance(item, complex | np.complexfloating) for item in array.flat)
+    return np.iscomplexobj(array)
 
 
-def _checked(values: Numbers, **options: Any) -> Numbers:
-    """scikit-learn's checks, made on each real component."""
-    algebra, parts = gate.read(values)
+def _read_frame(frame: Any, name: str, allow_nan: bool) -> Array:
+    table = plain.numbers(frame, name, missing_as_nan=True)
+    refused = np.isinf(table) if allow_nan else ~np.isfinite(table)
+    if refused.any():
+        row, column = np.unravel_index(refused.argmax(), refused.shape)
+        found = "infinity" if np.isinf(table[row, column]) else "NaN or a missing value"
+        raise ValueError(
+            f"Input {name} contains {found} in column {list(frame.columns)[column]!r}, row {row}"
+        )
+    return table
+
+
+def _checked(values: Any, name: str, allow_nan: bool = False, **options: Any) -> Numbers:
+    """The numbers, after scikit-learn's checks on each real component."""
+    options |= {"input_name": name, "ensure_all_finite": "allow-nan" if allow_nan else True}
+    if frames.is_frame(values):
+        values = _read_frame(values, name, allow_nan)
+    if not _has_components(values, name):
+        return check_array(values, dtype=_FLOATS, **options)
+    algebra, parts = gate.read(values, name)
     for component in np.moveaxis(parts, -1, 0):
         check_array(component, **options)
     return gate.wrap(algebra, parts)
 
 
-def _features(estimator: Any, X: Any, reset: bool) -> Numbers:
-    if _has_components(X, "X"):
-        features = _checked(X, input_name="X")
-        validate_data(estimator, X, reset=reset, skip_check_array=True)
-    else:
-        features = validate_data(estimator, X, reset=reset, dtype=_FLOATS)
+def _features(estimator: Any, X: Any, reset: bool, allow_nan: bool = False) -> Numbers:
+    if frames.is_frame(X) and not reset:  # wrong names explain more than the gaps that they leave
+        validate_data(estimator, X, reset=False, skip_check_array=True)
+        return _checked(X, "X", allow_nan, estimator=estimator)
+    features = _checked(X, "X", allow_nan, estimator=estimator)
+    validate_data(estimator, X, reset=reset, skip_check_array=True)
     if reset:
         estimator.input_algebra_ = gate.read(features)[0]
     return features
@@ -134,7 +157,8 @@ class _Perceptron(base.BaseEstimator):  # type: ignore[misc]
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
         goes_on = (partial or self.warm_start) and hasattr(self, "network_")
-        x, y = _features(self, X, reset=not goes_on), self._targets(y)
+        y = self._targets(y)
+        x = _features(self, X, reset=not goes_on)
         if not goes_on:
             self._seed = check_random_state(self.random_state).randint(2**31)
             self.network_ = self._start(x, y, classes)
@@ -225,9 +249,7 @@ class HypercomplexRegressor(base.RegressorMixin, _Perceptron):  # type: ignore[m
     """
 
     def _targets(self, y: Any) -> Numbers:
-        if _has_components(y, "y"):
-            return _checked(y, ensure_2d=False, input_name="y")
-        return check_array(y, ensure_2d=False, dtype=_FLOATS, input_name="y")
+        return _checked(y, "y", ensure_2d=False)
 
     def _start(self, x: Numbers, y: Any, classes: Any) -> Network:
         self.target_algebra_, self.n_outputs_ = gate.read(y)[0], y.size // len(y)
@@ -248,9 +270,18 @@ class HypercomplexRegressor(base.RegressorMixin, _Perceptron):  # type: ignore[m
         """R², with squared Euclidean distances, averaged over the outputs."""
         algebra, both = gate.read_together(self._targets(y), self.predict(X))
         wanted, found = (gate.embedded(p, algebra).reshape(len(p), -1, algebra.dim) for p in both)
-        options = {"sample_weight": sample_weight, "multioutput": "variance_weighted"}
-        pairs = zip(wanted.swapaxes(0, 1), found.swapaxes(0, 1), strict=True)
-        return float(np.mean([r2_score(a, b, **options) for a, b in pairs]))
+        check_consistent_length(wanted, found, sample_weight)
+        if wanted.shape != found.shape:
+            raise ValueError(f"y must have {found.shape[1]} outputs, got {wanted.shape[1]}")
+        if len(wanted) < 2:  # undefined, as scikit-learn will say
+            return float(r2_score(wanted[..., 0], found[..., 0]))
+        weights = np.ones(len(wanted)) if sample_weight is None else np.asarray(sample_weight)
+        # Taken from one sample, the offsets of a constant component are exactly 0.
+        origin = wanted[weights.argmax()].astype(np.float64)
+        centre = origin + np.average(wanted - origin, axis=0, weights=weights)
+        # Once centred, each component counts as one more sample of its output.
+        wanted, found = (np.concatenate((p - centre).transpose(2, 0, 1)) for p in (wanted, found))
+        return float(r2_score(wanted, found, sample_weight=np.tile(weights, algebra.dim)))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -260,6 +291,8 @@ class HypercomplexRegressor(base.RegressorMixin, _Perceptron):  # type: ignore[m
 
 class HypercomplexScaler(base.OneToOneFeatureMixin, base.TransformerMixin, base.BaseEstimator):  # type: ignore[misc]
     """Centres each feature and divides it by its RMS length, unless that is 0.
+
+    A number with NaN in any component is missing: `fit` leaves it out, and `transform` keeps it.
 
     Attributes:
         mean_: Each feature's mean, in the data's algebra.
@@ -272,33 +305,43 @@ class HypercomplexScaler(base.OneToOneFeatureMixin, base.TransformerMixin, base.
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         is_new = not hasattr(self, "_moments")
-        parts = self._parts(_features(self, X, reset=is_new))
+        parts = self._parts(_features(self, X, reset=is_new, allow_nan=True))
+        if np.isnan(parts).any():
+            parts = np.where(np.isnan(parts).any(axis=-1, keepdims=True), np.nan, parts)
         moments: Any = StandardScaler() if is_new else self._moments
         self._moments: Any = moments.partial_fit(parts.reshape(len(parts), -1), None, sample_weight)
         # StandardScaler gives a scale of 1 to a component that is constant but for rounding.
         varies = np.isclose(moments.scale_**2, moments.var_, atol=0)
         lengths = np.sqrt((moments.var_ * varies).reshape(parts.shape[1:]).sum(axis=1))
         self.mean_ = gate.wrap(self.input_algebra_, moments.mean_.reshape(parts.shape[1:]).copy())
-        self.scale_ = np.where(lengths > 0, lengths, 1)
+        self.scale_ = np.where(lengths == 0, 1, lengths)
         return self
 
     def _parts(self, x: Numbers) -> Array:
         return gate.embedded(gate.read_as(x, self.input_algebra_, "X"), self.input_algebra_)
 
     def _map(self, X: Any, function: Any) -> Numbers:
-        check_is_fitted(self, "scale_")
         parts = self._parts(X)
         result = function(parts, gate.parts(self.mean_), self.scale_[:, None])
         return gate.wrap(self.input_algebra_, result.astype(parts.dtype, copy=False))
 
     def transform(self, X: Any) -> Numbers:
         check_is_fitted(self, "scale_")
-        return self._map(_features(self, X, reset=False), lambda x, mean, scale: (x - mean) / scale)
+        features = _features(self, X, reset=False, allow_nan=True)
+        return self._map(features, lambda x, mean, scale: (x - mean) / scale)
 
     def inverse_transform(self, X: Any) -> Numbers:
-        return self._map(X, lambda x, mean, scale: x * scale + mean)
+        check_is_fitted(self, "scale_")
+        features = _checked(X, "X", allow_nan=True, estimator=self)
+        if features.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {features.shape[1]} features, but {type(self).__name__} "
+                f"is expecting {self.n_features_in_} features as input"
+            )
+        return self._map(features, lambda x, mean, scale: x * scale + mean)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

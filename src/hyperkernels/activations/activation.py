@@ -1,6 +1,7 @@
 """Activation objects: values and derivatives on arrays of any algebra that has them."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cache
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -22,24 +23,25 @@ if TYPE_CHECKING:
     from hyperkernels._kernels.core import Activator, Kernels
 
 
+@dataclass(frozen=True, repr=False, eq=False)
 class Activation:
     """A function of one number, made by `hk.activation` or `hk.partitioned`.
 
-    The argument's algebra picks its meaning.
+    The argument's algebra picks its meaning. It cannot be changed, since layers share it.
 
     Attributes:
         name: Its name in `hk.activations()`, or "partitioned".
         parameters: Its parameters, read-only.
     """
 
-    def __init__(
-        self, name: str, parameters: Mapping[str, Any], lifts: Lifts, definition: Definition
-    ) -> None:
-        self.name = name
-        self.parameters = MappingProxyType(dict(parameters))
-        self.lifts = lifts
-        self.definition = definition
-        self._compiled: dict[tuple[str, Kernels], Activator] = {}
+    name: str
+    parameters: Mapping[str, Any]
+    lifts: Lifts
+    definition: Definition
+    _compiled: "dict[tuple[str, Kernels], Activator]" = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "parameters", MappingProxyType(dict(self.parameters)))
 
     def lift(self, algebra: Algebra) -> str:
         found = self.lifts.get("all") or self.lifts.get(algebra.name)
@@ -105,11 +107,11 @@ class Activation:
             limit: The half-width of the square that is drawn.
             axes: Three Matplotlib axes to draw on.
         """
-        from hyperkernels.activations.plots import plot_activation
+        from hyperkernels.activations.plots import plot_activation  # Matplotlib loads slowly
 
         default = "complex" if {"all", "complex"} & set(self.lifts) else "hyperbolic"
         limit = real_number("limit", limit, positive=True)
-        return plot_activation(self, find_algebra(algebra or default), limit, axes)
+        return plot_activation(self, self.name, find_algebra(algebra or default), limit, axes)
 
     def description(self) -> dict[str, Any]:
         """Its name and parameters, as plain data that JSON can hold."""

@@ -1,18 +1,19 @@
 """The picture of an activation."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 
 from hyperkernels.algebras import gate
 from hyperkernels.algebras.algebra import Algebra
-
-if TYPE_CHECKING:
-    from hyperkernels.activations.activation import Activation
+from hyperkernels.algebras.gate import Numbers
 
 
-def plot_activation(f: "Activation", algebra: Algebra, limit: float, axes: Any) -> Any:
+def plot_activation(
+    f: Callable[[Numbers], Numbers], name: str, algebra: Algebra, limit: float, axes: Any
+) -> Any:
     if algebra.dim < 2:
         raise ValueError(f"a portrait needs two components, and {algebra.name} numbers have one")
     line = np.linspace(-limit, limit, 401)
@@ -38,7 +39,7 @@ def plot_activation(f: "Activation", algebra: Algebra, limit: float, axes: Any) 
     curve_axes.plot(line, value[len(line) // 2].real)
     curve_axes.grid(alpha=0.3)
 
-    phase_axes.set(title=f"{algebra.name} {f.name}: phase", xlabel="x", ylabel="y")
+    phase_axes.set(title=f"{algebra.name} {name}: phase", xlabel="x", ylabel="y")
     modulus_axes.set(title="modulus", xlabel="x", ylabel="y")
     curve_axes.set(title="real part on the real axis", xlabel="x")
     return axes

@@ -1,5 +1,6 @@
 """An algebra is data: a multiplication table, and a scheme that needs few real products."""
 
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -13,16 +14,27 @@ from hyperkernels.algebras.tables import NAMED, clifford_table, named_table
 MAX_DIM = 32
 
 
+class MixedAlgebrasError(TypeError, ValueError):
+    """Numbers of two algebras met, and neither is real."""
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class Algebra:
     """The algebra with e_i e_j = sum_k table[i, j, k] e_k, of dimension up to 32.
 
-    Adding reals, conjugates, inverses and `exp` need e_0 to be the number 1.
+    Adding reals, conjugates, inverses and `exp` need e_0 to be the number 1. An algebra cannot be
+    changed.
 
     Attributes:
         name: What errors and reprs call it.
         dim: The number of real components.
         table: The multiplication table, read-only.
     """
+
+    name: str
+    dim: int
+    _key: tuple[str, bytes]
+    _hash: int
 
     def __init__(self, table: ArrayLike, name: str = "custom") -> None:
         if name in NAMED:
@@ -39,12 +51,13 @@ class Algebra:
         self._define(str(name), given)
 
     def _define(self, name: str, table: Array) -> None:
-        self.name = name
-        self.dim = len(table)
-        self.table = table.astype(np.float64) + 0.0
-        self.table.flags.writeable = False
-        self._key = (name, self.table.tobytes())
-        self._hash = hash(self._key)
+        key = name, (table.astype(np.float64) + 0.0).tobytes()
+        vars(self).update(name=name, dim=len(table), _key=key, _hash=hash(key))
+
+    @property
+    def table(self) -> Array:
+        # A new view of bytes each time: nobody can reshape it for others, or make it writeable.
+        return np.frombuffer(self._key[1]).reshape(self.dim, self.dim, self.dim)
 
     @classmethod
     def clifford(cls, p: int, q: int, r: int = 0) -> "Algebra":

@@ -1,7 +1,7 @@
 """Sums, quotients, powers and other functions of single numbers, in any algebra."""
 
 from functools import cache, reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -9,30 +9,28 @@ from hyperkernels._checks import Array, allocate, whole_number
 from hyperkernels._kernels import modules
 from hyperkernels.algebras import gate, products
 from hyperkernels.algebras.algebra import HYPERBOLIC, Algebra
-
-if TYPE_CHECKING:
-    from hyperkernels.algebras.gate import Numbers
+from hyperkernels.algebras.gate import Numbers
 
 
-def componentwise(operation: np.ufunc, a: "Numbers", b: "Numbers") -> tuple[Algebra, Array]:
+def componentwise(operation: np.ufunc, a: Numbers, b: Numbers) -> tuple[Algebra, Array]:
     algebra, (left, right) = gate.read_together(a, b)
     products.broadcast(left.shape[:-1], right.shape[:-1])
     return algebra, operation(gate.embedded(left, algebra), gate.embedded(right, algebra))
 
 
-def add(a: "Numbers", b: "Numbers") -> "Numbers":
+def add(a: Numbers, b: Numbers) -> Numbers:
     return gate.wrap(*componentwise(np.add, a, b))
 
 
-def subtract(a: "Numbers", b: "Numbers") -> "Numbers":
+def subtract(a: Numbers, b: Numbers) -> Numbers:
     return gate.wrap(*componentwise(np.subtract, a, b))
 
 
-def equal(a: "Numbers", b: "Numbers") -> Any:
+def equal(a: Numbers, b: Numbers) -> Any:
     return componentwise(np.equal, a, b)[1].all(axis=-1)
 
 
-def conjugate(z: "Numbers") -> "Numbers":
+def conjugate(z: Numbers) -> Numbers:
     """Every component but the first, negated."""
     algebra, parts = gate.read(z)
     algebra.require_unit("conjugate")
@@ -51,7 +49,7 @@ def _rescaled(parts: Array) -> tuple[Array, Array]:
     return np.ldexp(parts, -exponent), exponent
 
 
-def norm(z: "Numbers") -> Any:
+def norm(z: Numbers) -> Any:
     """The Euclidean length of each number."""
     parts = gate.parts(z)
     lengths = allocate((*parts.shape[:-1], 1), parts.dtype)
@@ -81,14 +79,14 @@ def _quadratic_form(algebra: Algebra, signature: Array, parts: Array) -> Array:
     return np.asarray((wide * wide * signature).sum(axis=-1))
 
 
-def quadratic_form(z: "Numbers") -> Any:
+def quadratic_form(z: Numbers) -> Any:
     """z times its conjugate, a real number: x² - y² for a hyperbolic x + uy."""
     algebra, parts = gate.read(z)
     form, exponent = _scaled_form(algebra, parts)
     return np.ldexp(form, 2 * exponent).astype(parts.dtype)
 
 
-def modulus(z: "Numbers") -> Any:
+def modulus(z: Numbers) -> Any:
     """√|z conj(z)|: the indefinite modulus √|x² - y²| of a hyperbolic number."""
     algebra, parts = gate.read(z)
     form, exponent = _scaled_form(algebra, parts)
@@ -118,7 +116,7 @@ def _singular(matrices: Array) -> Array:
     return np.asarray(finite & (rank < matrices.shape[-1]))
 
 
-def is_zero_divisor(z: "Numbers") -> Any:
+def is_zero_divisor(z: Numbers) -> Any:
     """Whether a number is not 0 and yet has no inverse: x = ±y for a hyperbolic x + uy."""
     algebra, parts = gate.read(z)
     if algebra.has_unit and _signature(algebra) is not None:
@@ -144,12 +142,12 @@ def _inverse_as_fraction(algebra: Algebra, parts: Array) -> tuple[Array, Array, 
     return solved, 1.0 - singular[..., None], exponent
 
 
-def inverse(z: "Numbers") -> "Numbers":
+def inverse(z: Numbers) -> Numbers:
     """1 / z. For 0 or a zero divisor it is not finite, with NumPy's warning for division by 0."""
     return divide(1, z)
 
 
-def divide(a: "Numbers", b: "Numbers") -> "Numbers":
+def divide(a: Numbers, b: Numbers) -> Numbers:
     """a times the inverse of b, in that order."""
     algebra, (left, right) = gate.read_together(a, b)
     products.broadcast(left.shape[:-1], right.shape[:-1])
@@ -178,11 +176,11 @@ def _careful_quotient(algebra: Algebra, left: Array, right: Array) -> Array:
     return quotient.astype(gate.precision(left, right))
 
 
-def _numbers(algebra: Algebra, parts: Array) -> "Numbers":
+def _numbers(algebra: Algebra, parts: Array) -> Numbers:
     return gate.wrap(algebra, parts) if parts.shape[-1] == algebra.dim else parts[..., 0]
 
 
-def power(z: "Numbers", exponent: Any) -> "Numbers":
+def power(z: Numbers, exponent: Any) -> Numbers:
     count = whole_number("the exponent of a power", exponent, -(2**62))
     algebra, parts = gate.read(z)
     if count == 0:
@@ -196,7 +194,7 @@ def power(z: "Numbers", exponent: Any) -> "Numbers":
     return result
 
 
-def exp(z: "Numbers") -> "Numbers":
+def exp(z: Numbers) -> Numbers:
     """The exponential: the sum of zⁿ / n!."""
     algebra, parts = gate.read(z)
     algebra.require_unit("exp")

@@ -4,69 +4,37 @@ Inside the library a number is an algebra and its "parts": an aligned, native fl
 array, with any strides, whose last axis holds the components.
 """
 
-from typing import Any, TypeAlias
-
 import numpy as np
 
 from hyperkernels._checks import Array, DType, allocate
 from hyperkernels._kernels import FLOAT32, FLOAT64
 from hyperkernels._kernels.runtime import as_complex, clean_parts
-from hyperkernels.algebras import hyperarray
+from hyperkernels.algebras import plain
 from hyperkernels.algebras.algebra import COMPLEX, REAL, Algebra
+from hyperkernels.algebras.algebra import MixedAlgebrasError as MixedAlgebrasError
 from hyperkernels.algebras.algebra import algebra as find_algebra
+from hyperkernels.algebras.hyperarray import HyperArray
+from hyperkernels.algebras.hyperarray import Numbers as Numbers
+from hyperkernels.algebras.hyperarray import checked_parts as checked_parts
+from hyperkernels.algebras.plain import PYTHON_SCALARS
+from hyperkernels.algebras.plain import unmasked as unmasked
 
-# Anything that NumPy reads as numbers, or a HyperArray; results are ndarrays or HyperArrays.
-Numbers: TypeAlias = Any
-
-_PYTHON_SCALARS = (bool, int, float, complex)
+_LOST_IN_A_LIST = HyperArray | np.ma.MaskedArray  # np.asarray refuses one and unmasks the other
 
 
 def read(value: Numbers, name: str = "the input") -> tuple[Algebra, Array]:
     """The algebra and parts of any input, without a copy where the kernels can read it."""
     found = clean_parts(value)
     if found is None:
-        if isinstance(value, hyperarray.HyperArray):
-            return value.algebra, value.parts
+        if isinstance(value, HyperArray):
+            return value._algebra, value._parts
         if type(value) is float:
             return REAL, np.array([value])
-        if isinstance(value, list | tuple) and _holds_special_arrays(value):
+        if plain.holds(value, _LOST_IN_A_LIST):
             algebra, pieces = read_together(*value)
             return algebra, np.stack([embedded(piece, algebra) for piece in pieces])
-        found = clean_parts(_cleaned(value, name))
-        assert found is not None
+        found = plain.parts(value, name)
     return (COMPLEX if found.shape[-1] == 2 else REAL), found
-
-
-def _holds_special_arrays(items: list[Any] | tuple[Any, ...]) -> bool:
-    """Whether np.asarray would refuse an item, or drop its mask."""
-    kinds = set(map(type, items))
-    if kinds.issubset(_PYTHON_SCALARS):
-        return False
-    return any(
-        issubclass(kind, hyperarray.HyperArray | np.ma.MaskedArray) for kind in kinds
-    ) or any(_holds_special_arrays(item) for item in items if isinstance(item, list | tuple))
-
-
-def unmasked(value: Any, name: str) -> Array:
-    if hasattr(value, "_mask") and np.ma.isMaskedArray(value) and np.ma.is_masked(value):
-        raise ValueError(f"{name} has masked values: fill them (.filled(...)) or drop them first")
-    return np.asarray(value)
-
-
-def _cleaned(value: Any, name: str) -> Array:
-    plain = unmasked(value, name)
-    if plain.dtype == object:  # mixed DataFrame columns, fractions, huge integers
-        from numbers import Number
-
-        for item in plain.flat:
-            if not isinstance(item, Number | np.bool_):
-                raise TypeError(f"{name} must hold numbers, got {item!r:.80}")
-        is_complex = any(isinstance(item, complex | np.complexfloating) for item in plain.flat)
-        plain = plain.astype(complex if is_complex else float)
-    if plain.dtype.kind not in "biufc":
-        raise TypeError(f"{name} must hold numbers, got dtype {plain.dtype}")
-    code = np.promote_types(plain.dtype, FLOAT32).char
-    return np.require(plain, {"g": "d", "G": "D"}.get(code, code), "A")
 
 
 def common_algebra(first: Algebra, second: Algebra) -> Algebra:
@@ -81,10 +49,6 @@ def common_algebra(first: Algebra, second: Algebra) -> Algebra:
     )
 
 
-class MixedAlgebrasError(TypeError, ValueError):
-    """Numbers of two algebras met, and neither is real."""
-
-
 def read_together(*values: Numbers) -> tuple[Algebra, list[Array]]:
     """The shared algebra and each value's parts. Python's scalars take the others' precision."""
     algebra, found, single = REAL, [], None
@@ -92,11 +56,11 @@ def read_together(*values: Numbers) -> tuple[Algebra, list[Array]]:
         own, parts = read(value)
         algebra = common_algebra(algebra, own)
         found.append(parts)
-        if type(value) not in _PYTHON_SCALARS:
+        if type(value) not in PYTHON_SCALARS:
             single = single is not False and parts.itemsize == 4
     if single:
         for index, value in enumerate(values):
-            if type(value) in _PYTHON_SCALARS:
+            if type(value) in PYTHON_SCALARS:
                 found[index] = found[index].astype(FLOAT32)
     return algebra, found
 
@@ -105,6 +69,11 @@ def read_as(value: Numbers, algebra: Algebra, name: str) -> Array:
     """The parts of numbers that must be of this algebra, or real (then with one component)."""
     own, parts = read(value, name)
     if own is not algebra and own != algebra:
+        if algebra is REAL:
+            raise MixedAlgebrasError(
+                f"{name} must be real, got {own.name} numbers: use a {own.name} model, "
+                "or pass their components (hk.parts) as real numbers"
+            )
         if own is not REAL:
             raise MixedAlgebrasError(f"{name} must be {algebra.name} or real, got {own.name}")
         algebra.require_unit("real numbers")
@@ -140,7 +109,7 @@ def wrap(algebra: Algebra, parts: Array) -> Numbers:
         return as_complex(parts)
     if algebra is REAL:
         return parts[..., 0]
-    return hyperarray.HyperArray.of_parts(algebra, parts)
+    return HyperArray.of_parts(algebra, parts)
 
 
 def allocate_like(parts: Array, dtype: DType) -> Array:
@@ -149,6 +118,25 @@ def allocate_like(parts: Array, dtype: DType) -> Array:
         return allocate(parts.shape, dtype)
     order = [*sorted(range(parts.ndim - 1), key=lambda a: -abs(parts.strides[a])), parts.ndim - 1]
     return allocate(tuple(parts.shape[a] for a in order), dtype).transpose(np.argsort(order))
+
+
+def storage(numbers: Array | HyperArray) -> Array:
+    return numbers._parts if isinstance(numbers, HyperArray) else numbers
+
+
+def checked_out(out: Numbers, algebra: Algebra, shape: tuple[int, ...]) -> Array:
+    """The parts of an `out=` argument. For a NumPy array that is not clean, they are a copy."""
+    if not isinstance(out, np.ndarray | HyperArray) or out.dtype.kind not in "fc":
+        came = getattr(out, "dtype", type(out).__name__)
+        raise TypeError(f"out must be a floating-point {algebra.name} array, got {came}")
+    own, parts = read(out, "out")
+    if own != algebra:
+        raise MixedAlgebrasError(f"out must be {algebra.name}, got {own.name}")
+    if parts.shape[:-1] != shape:
+        raise ValueError(f"out must have shape {shape}, got {parts.shape[:-1]}")
+    if not storage(out).flags.writeable:
+        raise ValueError("out must be writeable, got a read-only array")
+    return parts
 
 
 class Destination:
@@ -163,22 +151,11 @@ class Destination:
         inputs: list[Array],
         elementwise: bool,
     ) -> None:
-        self.out = out
-        if not isinstance(out, np.ndarray | hyperarray.HyperArray) or out.dtype.kind not in "fc":
-            came = getattr(out, "dtype", type(out).__name__)
-            raise TypeError(f"out must be a floating-point {algebra.name} array, got {came}")
-        own, parts = read(out, "out")
-        if own != algebra:
-            raise MixedAlgebrasError(f"out must be {algebra.name}, got {own.name}")
-        if parts.shape[:-1] != shape:
-            raise ValueError(f"out must have shape {shape}, got {parts.shape[:-1]}")
-        storage = out.parts if isinstance(out, hyperarray.HyperArray) else out
-        if not storage.flags.writeable:
-            raise ValueError("out must be writeable, got a read-only array")
-        self.algebra = algebra
+        self.out, self.algebra = out, algebra
+        parts = checked_out(out, algebra, shape)
         self.is_direct = (
             parts.dtype == dtype
-            and np.may_share_memory(parts, storage)
+            and np.may_share_memory(parts, storage(out))
             and not any(_clash(parts, given, elementwise) for given in inputs)
         )
         self.parts = parts if self.is_direct else allocate(parts.shape, dtype)
@@ -207,14 +184,6 @@ def array(parts: Numbers, algebra: str | Algebra) -> Numbers:
     return wrap(algebra, checked_parts(read_reals(parts, "parts"), algebra))
 
 
-def checked_parts(parts: Array, algebra: Algebra) -> Array:
-    if parts.shape[-1:] != (algebra.dim,):
-        raise ValueError(
-            f"the last axis of {algebra.name} parts must be {algebra.dim}, got shape {parts.shape}"
-        )
-    return parts
-
-
 def parts(z: Numbers) -> Array:
     """The real (..., dim) array of components of any numbers: a view where possible."""
-    return read(z)[1]
+    return z.parts if isinstance(z, HyperArray) else read(z)[1]

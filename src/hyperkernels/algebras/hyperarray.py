@@ -1,7 +1,12 @@
-"""HyperArray: NumPy's array interface over numbers with several components."""
+"""HyperArray: NumPy's array interface over numbers with several components.
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NoReturn
+It holds numbers and moves them about. Arithmetic is built on it, and reaches it as NumPy's
+protocols intend: `ufuncs.py` and `numpy_api.py` enter their functions in `HANDLERS`.
+"""
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -9,14 +14,16 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
 from hyperkernels._checks import Array, DType, float_type
-from hyperkernels.algebras import functions, gate, numpy_api, products
-from hyperkernels.algebras.algebra import COMPLEX, REAL, Algebra
+from hyperkernels.algebras import frames, plain
+from hyperkernels.algebras.algebra import COMPLEX, REAL, Algebra, MixedAlgebrasError
 from hyperkernels.algebras.algebra import algebra as find_algebra
 
-if TYPE_CHECKING:
-    from hyperkernels.algebras.gate import Numbers
-
+# Anything that NumPy reads as numbers, or a HyperArray; results are ndarrays or HyperArrays.
+Numbers: TypeAlias = Any
 Axes = int | tuple[int, ...] | None
+
+# By NumPy function or ufunc. Under `np.ufunc` itself is the handler of a ufunc's options.
+HANDLERS: dict[Any, Callable[..., Any]] = {}
 
 
 class HyperArray(NDArrayOperatorsMixin):
@@ -30,50 +37,71 @@ class HyperArray(NDArrayOperatorsMixin):
         parts: The real (..., dim) array that this is a view of.
     """
 
-    __slots__ = ("algebra", "parts")
-    algebra: Algebra
-    parts: Array
+    __slots__ = ("_algebra", "_parts")
+    __pandas_priority__ = 5000  # above a DataFrame's, so that `series * z` is left to us
+    _algebra: Algebra
+    _parts: Array
 
-    def __init__(self, parts: "Numbers", algebra: str | Algebra) -> None:
-        self.algebra = find_algebra(algebra)
-        if self.algebra in (REAL, COMPLEX):
-            raise TypeError(f"{self.algebra.name} numbers are plain NumPy arrays: use hk.array")
-        self.parts = gate.checked_parts(gate.read_reals(parts, "parts"), self.algebra)
+    def __init__(self, parts: Numbers, algebra: str | Algebra) -> None:
+        self._set(parts, algebra)
+
+    def _set(self, parts: Numbers, algebra: str | Algebra) -> None:
+        found = find_algebra(algebra)
+        if found in (REAL, COMPLEX):
+            raise TypeError(f"{found.name} numbers are plain NumPy arrays: use hk.array")
+        self._algebra, self._parts = found, checked_parts(_real_array(parts), found)
 
     @classmethod
     def of_parts(cls, algebra: Algebra, parts: Array) -> "HyperArray":
         """For parts that are known to be clean."""
         made = cls.__new__(cls)
-        made.algebra, made.parts = algebra, parts
+        made._algebra, made._parts = algebra, parts
         return made
 
+    @property
+    def algebra(self) -> Algebra:
+        return self._algebra
+
+    @algebra.setter
+    def algebra(self, algebra: str | Algebra) -> None:
+        self._set(self._parts, algebra)
+
+    @property
+    def parts(self) -> Array:
+        # The kernels trust the shape and type of ours, and NumPy lets anyone set those in place.
+        return self._parts.view()
+
+    @parts.setter
+    def parts(self, parts: Numbers) -> None:
+        self._set(parts, self._algebra)
+
     def _like(self, parts: Array) -> "HyperArray":
-        return self.of_parts(self.algebra, parts)
+        return self.of_parts(self._algebra, parts)
 
     def _axes(self, axis: Axes) -> tuple[int, ...]:
         return normalize_axis_tuple(range(self.ndim) if axis is None else axis, self.ndim)
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.parts.shape[:-1]
+        return self._parts.shape[:-1]
 
     @property
     def ndim(self) -> int:
-        return self.parts.ndim - 1
+        return self._parts.ndim - 1
 
     @property
     def size(self) -> int:
-        return self.parts.size // self.algebra.dim
+        return self._parts.size // self._algebra.dim
 
     @property
     def dtype(self) -> DType:
         """The type of one component."""
-        return self.parts.dtype
+        return self._parts.dtype
 
     @property
     def real(self) -> Array:
         """The first component, as a view."""
-        return self.parts[..., 0]
+        return self._parts[..., 0]
 
     @property
     def T(self) -> "HyperArray":
@@ -83,11 +111,18 @@ class HyperArray(NDArrayOperatorsMixin):
     def mT(self) -> "HyperArray":
         return self.swapaxes(-1, -2)
 
-    def __mul__(self, other: "Numbers") -> "Numbers":  # NumPy's dispatch would cost more than it
-        return products.multiply(self, other)
+    def __mul__(self, other: Numbers) -> Numbers:
+        if type(other) in _USUAL_OPERANDS:  # NumPy's dispatch would cost more than a small product
+            return HANDLERS[np.multiply](self, other)
+        return super().__mul__(other)
 
-    def __matmul__(self, other: "Numbers") -> "Numbers":
-        return products.matmul(self, other)
+    def __matmul__(self, other: Numbers) -> Numbers:
+        if type(other) in _USUAL_OPERANDS:
+            return HANDLERS[np.matmul](self, other)
+        return super().__matmul__(other)
+
+    def __contains__(self, value: Numbers) -> bool:
+        return bool((self == value).any())
 
     def __len__(self) -> int:
         return len(self.real)
@@ -96,7 +131,7 @@ class HyperArray(NDArrayOperatorsMixin):
         return (self[index] for index in range(len(self)))
 
     def __bool__(self) -> bool:
-        return bool(self.parts.any(axis=-1))
+        return bool(self._parts.any(axis=-1))
 
     def _index(self, key: Any) -> tuple[Any, ...]:
         key = key if isinstance(key, tuple) else (key,)
@@ -104,7 +139,7 @@ class HyperArray(NDArrayOperatorsMixin):
 
     def __getitem__(self, key: Any) -> "HyperArray":
         try:
-            found = self.parts[self._index(key)]
+            found = self._parts[self._index(key)]
         except IndexError:
             self.real[key]  # raises the same error, in terms of this array's own shape
             raise
@@ -112,83 +147,138 @@ class HyperArray(NDArrayOperatorsMixin):
         is_scalar = found.ndim == 1 and not isinstance(self.real[key], np.ndarray)
         return self._like(found.copy() if is_scalar else found)
 
-    def __setitem__(self, key: Any, value: "Numbers") -> None:
-        parts = gate.read_as(value, self.algebra, "the assigned value")
-        self.parts[self._index(key)] = gate.embedded(parts, self.algebra)
+    def __setitem__(self, key: Any, value: Numbers) -> None:
+        HANDLERS[operator.setitem](self, self._index(key), value)
 
-    def reshape(self, *shape: Any, order: Any = "C") -> "HyperArray":
-        wanted = np.broadcast_to(False, self.shape).reshape(*shape).shape
-        return self._like(self.parts.reshape((*wanted, self.algebra.dim), order=order))
+    def _memory_order(self, order: Any) -> Any:
+        """NumPy's `order`, with "A" decided as if each number were one element."""
+        order = order.upper() if isinstance(order, str) else order
+        if order != "A":
+            return order
+        is_fortran = self.T._parts.flags.c_contiguous or self._parts.flags.f_contiguous
+        return "F" if is_fortran and not self._parts.flags.c_contiguous else "C"
+
+    def reshape(self, *shape: Any, order: Any = "C", **options: Any) -> "HyperArray":
+        wanted = (*np.broadcast_to(False, self.shape).reshape(*shape).shape, self._algebra.dim)
+        return self._like(self._parts.reshape(wanted, order=self._memory_order(order), **options))
 
     def ravel(self, order: Any = "C") -> "HyperArray":
+        if self._memory_order(order) == "K":
+            components = np.moveaxis(self._parts, -1, 0)
+            return self._like(np.stack([component.ravel("K") for component in components], -1))
         return self.reshape(self.size, order=order)
 
-    def flatten(self) -> "HyperArray":
-        return self.copy().ravel()
+    def flatten(self, order: Any = "C") -> "HyperArray":
+        flat = self.ravel(order)
+        return flat.copy() if np.may_share_memory(flat._parts, self._parts) else flat
 
     def transpose(self, *axes: Any) -> "HyperArray":
         given = axes[0] if len(axes) == 1 else axes or None
         order = self._axes(None)[::-1] if given is None else self._axes(given)
-        return self._like(self.parts.transpose(*order, self.ndim))
+        return self._like(self._parts.transpose(*order, self.ndim))
 
     def swapaxes(self, axis1: int, axis2: int) -> "HyperArray":
-        return self._like(self.parts.swapaxes(self._axes(axis1)[0], self._axes(axis2)[0]))
+        return self._like(self._parts.swapaxes(self._axes(axis1)[0], self._axes(axis2)[0]))
 
     def squeeze(self, axis: Axes = None) -> "HyperArray":
         return self.reshape(self.real.squeeze(axis).shape)
 
-    def copy(self) -> "HyperArray":
-        return self._like(self.parts.copy())
+    def copy(self, order: Any = "C") -> "HyperArray":
+        order = self._memory_order(order)
+        return self.T.copy().T if order == "F" else self._like(self._parts.copy(order))
 
-    def astype(self, dtype: DTypeLike) -> "HyperArray":
-        """A copy with float32 or float64 components."""
-        return self._like(self.parts.astype(float_type(dtype)))
+    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> "HyperArray":
+        """With float32 or float64 components."""
+        return self._like(self._parts.astype(float_type(dtype), copy=copy))
 
-    def sum(self, axis: Axes = None, *, keepdims: bool = False) -> "HyperArray":
-        return self._reduce(np.sum, axis, keepdims)
+    def sum(self, *args: Any, **options: Any) -> Numbers:
+        """As `numpy.sum`."""
+        return HANDLERS[np.sum](self, *args, **options)
 
-    def mean(self, axis: Axes = None, *, keepdims: bool = False) -> "HyperArray":
-        return self._reduce(np.mean, axis, keepdims)
+    def mean(self, *args: Any, **options: Any) -> Numbers:
+        """As `numpy.mean`."""
+        return HANDLERS[np.mean](self, *args, **options)
 
-    def _reduce(self, reduction: Any, axis: Axes, keepdims: bool) -> "HyperArray":
-        # Component by component, NumPy sums pairwise, as it does for its own complex numbers.
-        axes = self._axes(axis)
-        planes = np.moveaxis(self.parts, -1, 0)
-        return self._like(np.stack([reduction(p, axes, keepdims=keepdims) for p in planes], -1))
-
-    def conjugate(self) -> "Numbers":
-        return functions.conjugate(self)
+    def conjugate(self) -> Numbers:
+        return HANDLERS[np.conjugate](self)
 
     conj = conjugate
 
-    def inverse(self) -> "Numbers":
-        return functions.inverse(self)
+    def inverse(self) -> Numbers:
+        return HANDLERS[np.reciprocal](self)
 
     def norm(self) -> Any:
         """The Euclidean length of each number, as `abs` gives."""
-        return functions.norm(self)
+        return HANDLERS[np.absolute](self)
 
-    def exp(self) -> "Numbers":
-        return functions.exp(self)
+    def exp(self) -> Numbers:
+        return HANDLERS[np.exp](self)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         raise TypeError(
-            f"a NumPy array cannot hold {self.algebra.name} numbers: "
+            f"a NumPy array cannot hold {self._algebra.name} numbers: "
             "hk.parts(z) gives all their components, and z.real the first"
         )
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return numpy_api.call_ufunc(ufunc, method, inputs, options)
+        for operand in inputs + options.get("out", ()):
+            if type(operand) not in _USUAL_OPERANDS and _has_own_ufuncs(operand):
+                return NotImplemented
+        if ufunc not in HANDLERS or method != "__call__":
+            raise unsupported(ufunc.__name__ + ("" if method == "__call__" else f".{method}"))
+        if options:
+            return HANDLERS[np.ufunc](ufunc, inputs, **options)
+        return HANDLERS[ufunc](*inputs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return numpy_api.call_function(function, args, kwargs)
+        for kind in types:
+            is_plain = kind.__array_function__ is np.ndarray.__array_function__
+            if not (is_plain or issubclass(kind, HyperArray)):
+                return NotImplemented
+        if function not in HANDLERS:
+            raise unsupported(function.__name__)
+        return HANDLERS[function](*args, **kwargs)
 
     def __copy__(self) -> "HyperArray":
         return self.copy()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return HyperArray, (self.parts, self.algebra)
+        return HyperArray, (self.parts, self._algebra)
 
     def __repr__(self) -> str:
-        numbers = np.array2string(self.parts, separator=", ", prefix="HyperArray(")
-        return f"HyperArray({numbers}, {self.algebra.name!r}, shape={self.shape}, {self.dtype})"
+        numbers = np.array2string(self._parts, separator=", ", prefix="HyperArray(")
+        return f"HyperArray({numbers}, {self._algebra.name!r}, shape={self.shape}, {self.dtype})"
+
+
+_USUAL_OPERANDS = frozenset([HyperArray, np.ndarray, float, int])
+
+
+def _has_own_ufuncs(operand: Any) -> bool:
+    """Whether NEP 13 leaves the call to it. A table could not hold the result, so we read those."""
+    default = np.ndarray.__array_ufunc__
+    overrides = getattr(type(operand), "__array_ufunc__", default) is not default
+    return overrides and not isinstance(operand, HyperArray) and not frames.is_labelled(operand)
+
+
+def unsupported(name: str) -> TypeError:
+    return TypeError(
+        f"numpy.{name} is not defined for a HyperArray: hk.parts(z) gives its real components"
+    )
+
+
+def _real_array(value: Numbers) -> Array:
+    if plain.holds(value, np.ma.MaskedArray):
+        value = [_real_array(item) for item in value]
+    found = None if isinstance(value, HyperArray) else plain.parts(value, "parts")
+    if found is None or found.shape[-1] == 2:
+        came = value.algebra if found is None else COMPLEX
+        raise MixedAlgebrasError(f"parts must be real, got {came.name} numbers")
+    return found[..., 0]
+
+
+def checked_parts(parts: Array, algebra: Algebra) -> Array:
+    if parts.shape[-1:] != (algebra.dim,):
+        raise ValueError(
+            f"the last axis of {algebra.name} parts must be {algebra.dim}, got shape {parts.shape}"
+        )
+    return parts

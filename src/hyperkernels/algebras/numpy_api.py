@@ -1,146 +1,189 @@
-"""What NumPy's own functions do with a HyperArray. One that is not listed here is refused."""
+"""What NumPy's own functions do with a HyperArray: what they do with complex numbers.
 
+Each handler names its parameters as NumPy does. A function that is not listed here is refused.
+"""
+
+import inspect
 from collections.abc import Callable, Iterable
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from functools import partial, reduce
+from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from hyperkernels._checks import Array
-from hyperkernels.algebras import functions, gate, products
+from hyperkernels._checks import Array, DType, float_type
+from hyperkernels.algebras import gate, ufuncs
 from hyperkernels.algebras.algebra import Algebra
+from hyperkernels.algebras.gate import Numbers
+from hyperkernels.algebras.hyperarray import HANDLERS, HyperArray
 
-if TYPE_CHECKING:
-    from hyperkernels.algebras.gate import Numbers
 
-
-def _full_parts(values: "Iterable[Numbers]") -> tuple[Algebra, list[Array]]:
+def _full_parts(values: Iterable[Numbers]) -> tuple[Algebra, list[Array]]:
     algebra, pieces = gate.read_together(*values)
     return algebra, [gate.embedded(piece, algebra) for piece in pieces]
 
 
-def _by_component(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For functions that only move numbers about, or are linear in them."""
+def _returned(result: Numbers, out: Numbers) -> Numbers:
+    """Unlike a ufunc's, a function's result does not broadcast to `out`."""
+    if out is not None and np.shape(out) != result.shape:
+        raise ValueError(f"out must have shape {result.shape}, got {np.shape(out)}")
+    return ufuncs.stored(result, out)
 
-    def apply(z: "Numbers", *args: Any, **kwargs: Any) -> "Numbers":
-        algebra, parts = gate.read(z)
-        planes = [function(plane, *args, **kwargs) for plane in np.moveaxis(parts, -1, 0)]
-        return gate.array(np.stack(planes, axis=-1), algebra)
+
+def _precision(dtype: Any, out: Numbers) -> DType | None:
+    dtype = getattr(out, "dtype", None) if dtype is None else dtype
+    return None if dtype is None else float_type(dtype)
+
+
+def _by_component(function: Callable[..., Any], *operands: str) -> Callable[..., Any]:
+    """For a function that is linear in its first argument and in the named ones, together."""
+    names = list(inspect.signature(function).parameters)
+
+    def apply(*args: Any, **options: Any) -> Numbers:
+        options.update(zip(names, args, strict=False))
+        out = options.pop("out", None)
+        if "dtype" in names:
+            options["dtype"] = _precision(options.get("dtype"), out)
+        present = [name for name in (names[0], *operands) if options.get(name) is not None]
+        given = {name: gate.read(options.pop(name), name) for name in present}
+        for name, value in options.items():
+            if isinstance(value, HyperArray):
+                raise TypeError(f"{name} of numpy.{function.__name__} cannot be a HyperArray")
+        algebra = reduce(gate.common_algebra, [own for own, _ in given.values()])
+        full = {name: gate.embedded(parts, algebra) for name, (_, parts) in given.items()}
+        # One component at a time, NumPy also sums pairwise, as it does for complex numbers.
+        results = [
+            function(**{name: parts[..., k] for name, parts in full.items()}, **options)
+            for k in range(algebra.dim)
+        ]
+        return _returned(gate.wrap(algebra, np.stack(results, axis=-1)), out)
 
     return apply
 
 
-def stack(arrays: "Iterable[Numbers]", axis: int = 0) -> "Numbers":
-    """`numpy.stack` for numbers of one algebra."""
+def _joined(
+    join: Callable[..., Array],
+    arrays: Iterable[Numbers],
+    axis: int | None = 0,
+    out: Numbers = None,
+    *,
+    dtype: Any = None,
+    casting: str = "same_kind",
+) -> Numbers:
     algebra, pieces = _full_parts(arrays)
-    axis = normalize_axis_index(axis, pieces[0].ndim) if pieces else 0
-    return gate.wrap(algebra, np.stack(pieces, axis))
-
-
-def concatenate(arrays: "Iterable[Numbers]", axis: int | None = 0) -> "Numbers":
-    """`numpy.concatenate` for numbers of one algebra."""
-    algebra, pieces = _full_parts(arrays)
-    if axis is None:
+    if axis is None and join is np.concatenate:
         pieces, axis = [piece.reshape(-1, algebra.dim) for piece in pieces], 0
-    axis = normalize_axis_index(axis, pieces[0].ndim - 1) if pieces else 0
-    return gate.wrap(algebra, np.concatenate(pieces, axis))
+    if pieces:
+        ndim = pieces[0].ndim if join is np.stack else pieces[0].ndim - 1
+        axis = normalize_axis_index(axis, ndim)  # type: ignore[arg-type]
+    parts = join(pieces, axis, dtype=_precision(dtype, out), casting=casting)
+    return _returned(gate.wrap(algebra, parts), out)
 
 
-def _where(condition: Any, a: "Numbers", b: "Numbers") -> "Numbers":
-    algebra, pieces = _full_parts((a, b))
+def stack(arrays: Iterable[Numbers], axis: int = 0) -> Numbers:
+    """`numpy.stack` for numbers of one algebra."""
+    return _joined(np.stack, arrays, axis)
+
+
+def concatenate(arrays: Iterable[Numbers], axis: int | None = 0) -> Numbers:
+    """`numpy.concatenate` for numbers of one algebra."""
+    return _joined(np.concatenate, arrays, axis)
+
+
+def _filled_like(
+    value: int | None,
+    a: HyperArray,
+    dtype: Any = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: Any = None,
+    **options: Any,
+) -> Numbers:
+    made = np.empty_like(a.real, dtype, a._memory_order(order or "K"), shape=shape, **options)
+    if made.dtype.kind in "fc":  # any other type asks for a plain array, such as a mask
+        layout = np.broadcast_to(made[..., None], (*made.shape, a.algebra.dim))
+        made = gate.wrap(a.algebra, gate.allocate_like(layout, float_type(made.dtype)))
+    if value is not None:
+        gate.storage(made)[...] = 0
+    if value:
+        made[...] = value
+    return made
+
+
+def _broadcast_to(array: HyperArray, shape: Any, subok: bool = False) -> Numbers:
+    wanted = np.broadcast_to(array.real, shape).shape
+    return gate.wrap(array.algebra, np.broadcast_to(array.parts, (*wanted, array.algebra.dim)))
+
+
+def _flip(m: HyperArray, axis: Any = None) -> Numbers:
+    axes = normalize_axis_tuple(range(m.ndim) if axis is None else axis, m.ndim)
+    return gate.wrap(m.algebra, np.flip(m.parts, axes))
+
+
+def _moveaxis(a: HyperArray, source: Any, destination: Any) -> Numbers:
+    source, destination = (normalize_axis_tuple(axes, a.ndim) for axes in (source, destination))
+    return gate.wrap(a.algebra, np.moveaxis(a.parts, source, destination))
+
+
+def _where(condition: Any, *choices: Numbers) -> Any:
+    if isinstance(condition, HyperArray):
+        return np.where(condition.parts.any(axis=-1), *choices)
+    algebra, pieces = _full_parts(choices)
     return gate.wrap(algebra, np.where(np.asarray(condition)[..., None], *pieces))
 
 
-def _isclose(a: "Numbers", b: "Numbers", *args: Any, **kwargs: Any) -> Any:
-    first, second = _full_parts((a, b))[1]
-    return np.isclose(first, second, *args, **kwargs).all(axis=-1)
+def _isclose(
+    a: Numbers, b: Numbers, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
+) -> Any:
+    if isinstance(rtol, HyperArray) or isinstance(atol, HyperArray):
+        raise TypeError("rtol and atol must be real, got a HyperArray")
+    algebra, pieces = _full_parts((a, b))
+    a, b = (gate.wrap(algebra, piece) for piece in pieces)
+    with np.errstate(invalid="ignore"):
+        is_near = abs(a - b) <= np.add(atol, np.multiply(rtol, abs(b)))
+    return is_near & np.isfinite(b) | _same(a, b, equal_nan)
 
 
-def _on_parts(operation: Callable[[Array], Array]) -> Callable[..., Any]:
-    return lambda z: gate.wrap(z.algebra, operation(z.parts))
+def _same(a: Numbers, b: Numbers, equal_nan: bool) -> Any:
+    return (a == b) | (np.isnan(a) & np.isnan(b)) if equal_nan else a == b
 
 
-@cache
-def _ufuncs() -> dict[np.ufunc, Callable[..., Any]]:
-    return {
-        np.add: functions.add,
-        np.subtract: functions.subtract,
-        np.multiply: products.multiply,
-        np.matmul: products.matmul,
-        np.divide: functions.divide,
-        np.power: functions.power,
-        np.square: lambda z: products.multiply(z, z),
-        np.reciprocal: functions.inverse,
-        np.negative: _on_parts(np.negative),
-        np.positive: _on_parts(np.positive),
-        np.conjugate: functions.conjugate,
-        np.absolute: functions.norm,
-        np.exp: functions.exp,
-        np.equal: functions.equal,
-        np.not_equal: lambda a, b: ~functions.equal(a, b),
-        np.isfinite: lambda z: np.isfinite(z.parts).all(axis=-1),
-        np.isnan: lambda z: np.isnan(z.parts).any(axis=-1),
-        np.isinf: lambda z: np.isinf(z.parts).any(axis=-1),
-    }
+def _array_equal(a1: Numbers, a2: Numbers, equal_nan: bool = False) -> bool:
+    if ufuncs.is_no_number(a1) or ufuncs.is_no_number(a2):
+        return False
+    a, b = (gate.wrap(*gate.read(value)) for value in (a1, a2))
+    return a.shape == b.shape and bool(_same(a, b, equal_nan).all())
 
 
-@cache
-def _functions() -> dict[Any, Any]:
-    moving: list[Any] = [np.broadcast_to, np.cumsum, np.diff, np.flip, np.moveaxis, np.repeat]
-    moving += [np.roll, np.take, np.tile, np.trace, np.zeros_like, np.empty_like]
-    return {function: _by_component(function) for function in moving} | {
-        np.sum: lambda z, *args, **kwargs: z.sum(*args, **kwargs),
-        np.mean: lambda z, *args, **kwargs: z.mean(*args, **kwargs),
-        np.reshape: lambda z, shape, order="C": z.reshape(shape, order=order),
-        np.ravel: lambda z, order="C": z.ravel(order),
-        np.transpose: lambda z, axes=None: z.transpose(axes),
-        np.swapaxes: lambda z, axis1, axis2: z.swapaxes(axis1, axis2),
-        np.squeeze: lambda z, axis=None: z.squeeze(axis),
-        np.expand_dims: lambda z, axis: z.reshape(np.expand_dims(z.real, axis).shape),
-        np.copy: lambda z: z.copy(),
-        np.shape: lambda z: z.shape,
-        np.ndim: lambda z: z.ndim,
-        np.size: lambda z, axis=None: np.size(z.real, axis),
-        np.real: lambda z: z.real,
-        np.ones_like: lambda z: functions.power(z, 0),
-        np.stack: stack,
-        np.concatenate: concatenate,
+_LINEAR: list[Any] = [np.cumsum, np.mean, np.repeat, np.roll, np.take, np.tile, np.trace]
+
+HANDLERS.update({function: _by_component(function) for function in _LINEAR})
+HANDLERS.update(
+    {
+        np.sum: _by_component(np.sum, "initial"),
+        np.diff: _by_component(np.diff, "prepend", "append"),
+        np.stack: partial(_joined, np.stack),
+        np.concatenate: partial(_joined, np.concatenate),
+        np.empty_like: partial(_filled_like, None),
+        np.zeros_like: partial(_filled_like, 0),
+        np.ones_like: partial(_filled_like, 1),
+        np.broadcast_to: _broadcast_to,
+        np.flip: _flip,
+        np.moveaxis: _moveaxis,
+        np.reshape: lambda a, shape, order="C", **options: a.reshape(shape, order=order, **options),
+        np.ravel: lambda a, order="C": a.ravel(order),
+        np.transpose: lambda a, axes=None: a.transpose(axes),
+        np.swapaxes: lambda a, axis1, axis2: a.swapaxes(axis1, axis2),
+        np.squeeze: lambda a, axis=None: a.squeeze(axis),
+        np.expand_dims: lambda a, axis: a.reshape(np.expand_dims(a.real, axis).shape),
+        np.copy: lambda a, order="K", subok=False: a.copy(order),
+        np.shape: lambda a: a.shape,
+        np.ndim: lambda a: a.ndim,
+        np.size: lambda a, axis=None: np.size(a.real, axis),
+        np.real: lambda val: val.real,
         np.where: _where,
         np.isclose: _isclose,
-        np.allclose: lambda *args, **kwargs: bool(_isclose(*args, **kwargs).all()),
-        np.array_equal: lambda a, b: (
-            np.shape(a) == np.shape(b) and bool(functions.equal(a, b).all())
-        ),
+        np.allclose: lambda *args, **options: bool(_isclose(*args, **options).all()),
+        np.array_equal: _array_equal,
     }
-
-
-def _unsupported(name: str) -> TypeError:
-    return TypeError(
-        f"numpy.{name} is not defined for a HyperArray: hk.parts(z) gives its real components"
-    )
-
-
-def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if function not in _functions() or "out" in kwargs:
-        raise _unsupported(function.__name__ + "(out=...)" * ("out" in kwargs))
-    return _functions()[function](*args, **kwargs)
-
-
-def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: Any) -> Any:
-    (out,) = options.pop("out", (None,))
-    function = _ufuncs().get(ufunc)
-    if function is None or method != "__call__" or options:
-        detail = "".join(f" with {name}=" for name in options)
-        raise _unsupported(ufunc.__name__ + ("" if method == "__call__" else f".{method}") + detail)
-    if ufunc in (np.equal, np.not_equal) and any(x is None or isinstance(x, str) for x in inputs):
-        return ufunc is np.not_equal
-    if out is None:
-        return function(*inputs)
-    if ufunc in (np.multiply, np.matmul):
-        return function(*inputs, out)
-    algebra, parts = gate.read(function(*inputs))
-    shape = products.broadcast(parts.shape[:-1], out.shape)
-    destination = gate.Destination(out, algebra, shape, parts.dtype, [], elementwise=True)
-    destination.parts[...] = parts
-    return destination.result()
+)

@@ -1,17 +1,13 @@
 """Elementwise and matrix products, with NumPy's shape rules."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from hyperkernels._checks import Array, allocate
 from hyperkernels._kernels import modules
 from hyperkernels.algebras import gate
 from hyperkernels.algebras.algebra import Algebra
+from hyperkernels.algebras.gate import Numbers
 from hyperkernels.algebras.schemes import Scheme
-
-if TYPE_CHECKING:
-    from hyperkernels.algebras.gate import Numbers
 
 
 def schemes_for(algebra: Algebra, a: Array, b: Array) -> tuple[Scheme, Scheme]:
@@ -31,7 +27,7 @@ def broadcast(*shapes: tuple[int, ...]) -> tuple[int, ...]:
         raise ValueError(f"shapes {' and '.join(map(str, shapes))} do not broadcast") from None
 
 
-def multiply_add(a: "Numbers", b: "Numbers", c: "Numbers", out: "Numbers" = None) -> "Numbers":
+def multiply_add(a: Numbers, b: Numbers, c: Numbers, out: Numbers = None) -> Numbers:
     """a * b + c, number by number, with broadcasting. `out` may be one of the operands."""
     algebra, operands = gate.read_together(a, b) if c is None else gate.read_together(a, b, c)
     left, right = operands[:2]
@@ -54,7 +50,7 @@ def multiply_add(a: "Numbers", b: "Numbers", c: "Numbers", out: "Numbers" = None
     return gate.wrap(algebra, result) if out is None else destination.result()
 
 
-def multiply(a: "Numbers", b: "Numbers", out: "Numbers" = None) -> "Numbers":
+def multiply(a: Numbers, b: Numbers, out: Numbers = None) -> Numbers:
     """a * b, number by number, with broadcasting."""
     (algebra, left), (other, right) = gate.read(a), gate.read(b)
     dtype = left.dtype
@@ -76,7 +72,7 @@ def _product_shape(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int
     return (*broadcast(first[:-2], second[:-2]), *first[-2:-1], *second[1:][-1:])
 
 
-def matmul(a: "Numbers", b: "Numbers", out: "Numbers" = None) -> "Numbers":
+def matmul(a: Numbers, b: Numbers, out: Numbers = None) -> Numbers:
     """a @ b, with the rules of `numpy.matmul` for vectors and stacks. One operand may be real."""
     own, left = gate.read(a, "a")
     other, right = gate.read(b, "b")

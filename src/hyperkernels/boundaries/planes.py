@@ -84,8 +84,8 @@ class Plane:
     """
 
     def __init__(self, origin: Numbers, u: Numbers, v: Numbers, extent: Any) -> None:
-        self.algebra, self.vectors = _vectors("origin, u and v", origin, u, v)
-        self.extent = read_extent(extent)
+        self._algebra, self._vectors = _vectors("origin, u and v", origin, u, v)
+        self.extent = extent
         self._fits_any_algebra = False
 
     @classmethod
@@ -125,6 +125,23 @@ class Plane:
         u, v = gate.wrap(algebra, (basis * signs).T.reshape(2, *points.shape[1:]))
         extent = x.min() - room, x.max() + room, y.min() - room, y.max() + room
         return cls(gate.wrap(algebra, points[0]), u, v, extent)
+
+    @property
+    def algebra(self) -> Algebra:
+        return self._algebra
+
+    @property
+    def vectors(self) -> Array:
+        """The (3, inputs, dim) parts of origin, u and v."""
+        return self._vectors.view()  # so that nobody can reshape ours in place
+
+    @property
+    def extent(self) -> Extent:
+        return self._extent
+
+    @extent.setter
+    def extent(self, extent: Any) -> None:
+        self._extent = read_extent(extent)
 
     @property
     def origin(self) -> Numbers:

@@ -10,12 +10,18 @@ from hyperkernels.algebras.gate import Numbers
 def delay_line(signal: Numbers, taps: int) -> Numbers:
     """(samples, taps): row n holds signal[n], signal[n - 1], ..., with zeros before the start.
 
+    The signal is (samples,), one column or one row.
     The result is a read-only view of one padded copy of the signal.
     """
     algebra, parts = gate.read(signal, "signal")
     taps = whole_number("taps", taps, 1)
+    if parts.ndim == 3 and 1 in parts.shape[:2]:
+        parts = parts.reshape(-1, algebra.dim)
     if parts.ndim != 2:
-        raise ValueError(f"the signal must be one-dimensional, got shape {parts.shape[:-1]}")
+        raise ValueError(
+            "the signal must be one-dimensional, one column or one row, "
+            f"got shape {parts.shape[:-1]}"
+        )
     # Stored backwards, so that each row's taps lie side by side in their own order.
     padded = allocate((len(parts) + taps, algebra.dim), parts.dtype)
     padded[: len(parts)], padded[len(parts) :] = parts[::-1], 0

@@ -3,17 +3,24 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import (
+    check_dataframe_column_names_consistency,
+    parametrize_with_checks,
+)
 from support import assert_close, numbers
 
 import hyperkernels as hk
 from hyperkernels.sklearn import HypercomplexClassifier, HypercomplexRegressor, HypercomplexScaler
 
+ESTIMATORS = [HypercomplexClassifier, HypercomplexRegressor, HypercomplexScaler]
+
 
 @parametrize_with_checks(
-    [HypercomplexClassifier(), HypercomplexRegressor(), HypercomplexScaler()],
+    [kind() for kind in ESTIMATORS],
     expected_failed_checks=lambda _: {"check_complex_data": "complex data is the point"},
 )
 def test_scikit_learns_own_checks(estimator, check):
@@ -64,3 +71,103 @@ def test_partial_fit_and_a_sweep_on_the_kernel_path(rng, algebra, features):
     assert model.score(x, y) > 0.9 and model.predict_proba(x).shape == (200, 3)
     r = hk.sweep(model, (-2, 2, -2, 2), 512)
     assert r.proved > 0.8 and r.areas()[7] == pytest.approx(8, rel=0.2)
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_column_names_are_checked_as_scikit_learn_does(kind):
+    check_dataframe_column_names_consistency(kind.__name__, kind())
+
+
+def fitted_answer(kind, x, y):
+    if kind is HypercomplexScaler:
+        scaler = kind().fit(x)
+        return scaler.transform(x), scaler.inverse_transform(x)
+    model = kind((4,), max_iter=3, random_state=0).fit(x, y)
+    return getattr(model, "predict_proba", model.predict)(x)
+
+
+def polars_frame(z, flag):
+    pl = pytest.importorskip("polars")
+    return pl.DataFrame({"z": pl.Series(z.tolist(), dtype=pl.Object), "flag": flag})
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+@pytest.mark.parametrize(
+    "hold",
+    [
+        lambda z, flag: pd.DataFrame({"z": z, "flag": flag}),
+        lambda z, flag: pd.DataFrame({"z": z, "flag": pd.array(flag, "boolean")}),
+        lambda z, flag: pd.DataFrame({"z": z.astype(object), "flag": pd.array(1 * flag, "Int64")}),
+        lambda z, flag: pd.DataFrame({"z": z, "flag": flag}).to_numpy(),
+        lambda z, flag: np.rec.fromarrays(
+            [np.c_[z.real, flag], np.c_[z.imag, 0 * flag]], names="real,imag"
+        ),
+        polars_frame,
+    ],
+)
+def test_mixed_columns_keep_their_imaginary_parts(rng, kind, hold):
+    z, flag, y = numbers(rng, "complex", (30,)), rng.random(30) < 0.5, np.arange(30) % 2
+    wanted = fitted_answer(kind, np.c_[z, flag], y)
+    np.testing.assert_allclose(fitted_answer(kind, hold(z, flag), y), wanted, rtol=1e-9)
+
+
+def test_mixed_targets_keep_their_imaginary_parts(rng):
+    x, y = rng.random((30, 2)), pd.DataFrame({"z": numbers(rng, "complex", (30,)), "flag": True})
+    wanted = fitted_answer(HypercomplexRegressor, x, y.to_numpy(complex))
+    np.testing.assert_allclose(fitted_answer(HypercomplexRegressor, x, y), wanted, rtol=1e-9)
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS[:2])
+@pytest.mark.parametrize("first", [[1.0, 2.0], [1j, 2j]])
+@pytest.mark.parametrize(
+    "column", [[1, np.nan], [1, np.inf], pd.array([1, None]), [True, None], ["old", "young"]]
+)
+def test_errors_name_the_column_and_lose_nothing(kind, first, column):
+    good = pd.DataFrame({"a": first, "age": [3, 4]})
+    model = kind((2,), max_iter=1).fit(good, [0, 1])
+    before, bad = model.predict(good), good.assign(age=column)
+    with pytest.raises(ValueError, match="column 'age'"):
+        model.predict(bad)
+    with pytest.raises(ValueError, match="column 'years'"):
+        model.fit(bad.rename(columns={"age": "years"}), [0, 1])
+    assert np.array_equal(model.predict(good), before)
+
+
+@pytest.mark.parametrize("algebra", ["real", "complex", "quaternion"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_score_is_the_euclidean_r2(rng, algebra, weighted):
+    x, y = numbers(rng, algebra, (40, 2)), numbers(rng, algebra, (40, 3)) * [1, 5, 0.2] + 3
+    if algebra != "real":
+        y = y - y.real  # a constant component, in which errors count all the same
+    model = HypercomplexRegressor((4,), max_iter=3, random_state=0).fit(x, y)
+    weights = rng.random(40) if weighted else None
+    wanted, found = hk.parts(y), hk.parts(model.predict(x))
+    errors, spreads = (
+        np.average((wanted - other) ** 2, 0, weights).sum(-1)
+        for other in (found, np.average(wanted, 0, weights))
+    )
+    assert model.score(x, y, weights) == pytest.approx(np.mean(1 - errors / spreads))
+    assert model.score(x, 0 * y + 0.1, weights) == r2_score([1, 1], [1, 2]) == 0
+    with pytest.raises(ValueError, match="3 outputs, got 1"):
+        model.score(x, y[:, 0])
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("hold", [np.array, lambda x: pd.DataFrame(x).astype("Float64")])
+def test_the_scaler_passes_over_nan_as_standard_scaler_does(rng, hold):
+    x = np.where(rng.random((30, 3)) < [0.3, 0, 1], np.nan, rng.random((30, 3)))
+    ours, theirs = HypercomplexScaler().fit(hold(x)), StandardScaler().fit(x)
+    np.testing.assert_allclose([ours.mean_, ours.scale_], [theirs.mean_, theirs.scale_])
+    np.testing.assert_allclose(ours.transform(hold(x)), theirs.transform(x))
+    np.testing.assert_allclose(ours.inverse_transform(hold(x)), theirs.inverse_transform(x))
+
+
+def test_the_scaler_leaves_out_a_number_with_nan_and_refuses_wrong_shapes(rng):
+    x = numbers(rng, "complex", (30, 2))
+    x[0, 0] = complex(np.nan, 1e6)
+    scaler = HypercomplexScaler().fit(x)
+    np.testing.assert_allclose([scaler.mean_, scaler.scale_], [np.nanmean(x, 0), np.nanstd(x, 0)])
+    for bad, message in [(x[:, :1], "1 features.*2"), (x[1], "2D"), ([[1, np.inf]], "infinity")]:
+        for method in (scaler.transform, scaler.inverse_transform):
+            with pytest.raises(ValueError, match=message):
+                method(bad)

@@ -20,7 +20,7 @@ def column_names(value: Any) -> tuple[str, ...] | None:
 
 def is_labelled(value: Any) -> bool:
     """Whether it is a frame, a series or the like: plain numbers under labels."""
-    return hasattr(type(value), "to_numpy")
+    return hasattr(value, "to_numpy")
 
 
 def columns(frame: Any) -> list[Any]:

@@ -189,7 +189,8 @@ class HyperArray(NDArrayOperatorsMixin):
 
     def astype(self, dtype: DTypeLike, *, copy: bool = True) -> "HyperArray":
         """With float32 or float64 components."""
-        return self._like(self._parts.astype(float_type(dtype), copy=copy))
+        parts = self._parts.astype(float_type(dtype), copy=copy)
+        return self if parts is self._parts else self._like(parts)
 
     def sum(self, *args: Any, **options: Any) -> Numbers:
         """As `numpy.sum`."""

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from hyperkernels._checks import Array, DType, float_type
-from hyperkernels.algebras import gate, ufuncs
+from hyperkernels.algebras import frames, gate, ufuncs
 from hyperkernels.algebras.algebra import Algebra
 from hyperkernels.algebras.gate import Numbers
 from hyperkernels.algebras.hyperarray import HANDLERS, HyperArray
@@ -70,6 +70,8 @@ def _joined(
     dtype: Any = None,
     casting: str = "same_kind",
 ) -> Numbers:
+    if frames.is_frame(arrays):  # a loop over it would not give its rows
+        arrays = gate.wrap(*gate.read(arrays))
     algebra, pieces = _full_parts(arrays)
     if axis is None and join is np.concatenate:
         pieces, axis = [piece.reshape(-1, algebra.dim) for piece in pieces], 0

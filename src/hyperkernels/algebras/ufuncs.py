@@ -31,10 +31,12 @@ def stored(result: Numbers, out: Numbers, where: Any = True) -> Numbers:
     algebra, parts = gate.read(result)
     if isinstance(out, HyperArray):
         algebra = gate.common_algebra(algebra, out.algebra)
-    shape = products.broadcast(parts.shape[:-1], np.shape(out))
+    shape = products.broadcast(parts.shape[:-1], getattr(out, "shape", ()))
     target = gate.checked_out(out, algebra, shape)
-    mask = where if where is True else np.asarray(where)[..., None]
-    np.copyto(target, gate.embedded(parts, algebra), where=mask)
+    if where is True:
+        target[...] = gate.embedded(parts, algebra)
+    else:
+        np.copyto(target, gate.embedded(parts, algebra), where=where[..., None])
     return out
 
 
@@ -80,7 +82,8 @@ def _with_options(
 ) -> Numbers:
     if others:
         raise unsupported(f"{ufunc.__name__} with {', '.join(f'{name}=' for name in others)}")
-    if not any(isinstance(value, HyperArray) for value in inputs):  # only `out` is one
+    where = where if where is True else np.asarray(where, bool)
+    if not (isinstance(inputs[0], HyperArray) or isinstance(inputs[-1], HyperArray)):  # out is one
         return stored(ufunc(*inputs, dtype=dtype), out[0], where)
     if dtype is not None:
         inputs = tuple(_in_precision(value, dtype) for value in inputs)
@@ -89,7 +92,7 @@ def _with_options(
     if where is True or out[0] is None:
         return stored(_UFUNCS[ufunc](*inputs), out[0])
     # Only the chosen numbers are computed, so that a division by 0 that is left out is silent.
-    chosen = np.broadcast_to(np.asarray(where).astype(bool, casting="safe"), out[0].shape)
+    chosen = np.broadcast_to(where, out[0].shape)
     picked = [_picked(value, chosen) for value in inputs]
     out[0][chosen] = stored(_UFUNCS[ufunc](*picked), out[0][chosen])
     return out[0]

@@ -18,11 +18,19 @@ from setuptools.errors import CompileError, LinkError, PlatformError
 
 KERNELS = Path("src/hyperkernels/_kernels")
 PRECISIONS = {"float32": "float", "float64": "double"}
+
+# One list gives both a module's flags and the test of the CPU, so it names implied features too.
+AVX2 = ["sse3", "ssse3", "sse4.1", "sse4.2", "popcnt", "avx", "avx2", "fma"]
+AVX512 = [*AVX2, "bmi", "bmi2", "avx512f", "avx512cd", "avx512dq", "avx512bw", "avx512vl"]
 TARGETS = {"baseline": []}
+CPU_TESTS = []
 if platform.machine().lower() in ("x86_64", "amd64"):
-    # The preferred width also sets that of struct copies, and narrower ones stall the next load.
-    TARGETS["avx2"] = ["-mavx2", "-mfma", "-mprefer-vector-width=256"]
-    TARGETS["avx512"] = ["-march=x86-64-v4", "-mprefer-vector-width=512"]
+    for target, features, bits in (("avx2", AVX2, 256), ("avx512", AVX512, 512)):
+        # The preferred width also sets that of struct copies; narrower ones stall the next load.
+        TARGETS[target] = [*(f"-m{name}" for name in features), f"-mprefer-vector-width={bits}"]
+        # This builtin also asks whether the operating system saves the wide registers.
+        test = "&&".join(f'__builtin_cpu_supports("{name}")' for name in features)
+        CPU_TESTS.append(f"-DHK_RUNS_{target.upper()}=({test})")
 
 OPENMP = ["-fopenmp"]
 FLAGS = [
@@ -69,6 +77,7 @@ def module(name, sources, flags):
         include_dirs=[str(KERNELS), str(xsimd), numpy.get_include()],
         extra_compile_args=[*FLAGS, *flags],
         extra_link_args=OPENMP,
+        libraries=["dl"],
         language="c++",
     )
 
@@ -76,7 +85,7 @@ def module(name, sources, flags):
 def modules():
     core = translate("core")
     chosen = os.environ.get("HYPERKERNELS_BUILD")
-    yield module("runtime", translate("runtime"), ["-DHK_REAL=float"])
+    yield module("runtime", translate("runtime"), CPU_TESTS)
     for target, flags in TARGETS.items():
         for precision, c_type in PRECISIONS.items():
             name = f"{target}_{precision}"

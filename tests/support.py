@@ -1,5 +1,6 @@
 """Plain NumPy references, built on the oracle's products alone."""
 
+import os
 import subprocess
 import sys
 import textwrap
@@ -65,11 +66,10 @@ def assert_close(found, wanted, dtype=np.float64, factor=32):
 
 
 def run_python(code, **environment):
-    import os
-
+    """Its output, from a fresh interpreter. A variable that is None is unset."""
     done = subprocess.run(
         [sys.executable, "-c", textwrap.dedent(code)],
-        env=os.environ | environment,
+        env={k: v for k, v in (os.environ | environment).items() if v is not None},
         capture_output=True,
         text=True,
         timeout=120,

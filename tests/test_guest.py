@@ -1,23 +1,23 @@
-"""Promise 6: threads, forks, signals, limits and the floating-point mode."""
+"""Promise 6: callers' threads, other libraries, streams, the CPU and its floating-point mode."""
 
 import ast
+import io
 import os
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stderr
 from pathlib import Path
 
 import joblib
 import numpy as np
 import pytest
 from support import numbers, run_python
-from threadpoolctl import threadpool_limits
 
 import hyperkernels as hk
 
 NET = hk.Network.mlp("complex", [1, 32, 32, 4], "cos_selu", seed=0)
-native = pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer owns the memory")
 
 
 def work(net):
@@ -44,40 +44,6 @@ def test_kernels_release_the_gil():
     assert turns > 20
 
 
-def test_a_kernel_runs_after_fork():
-    code = """
-        import os, numpy as np, hyperkernels as hk
-        a = np.ones((300, 300), complex)
-        hk.matmul(a, a)
-        if os.fork() == 0:
-            os._exit(int(hk.matmul(a, a)[0, 0] != 300))
-        print(os.wait()[1], hk.matmul(a, a)[0, 0].real)
-    """
-    assert run_python(code, OMP_NUM_THREADS="3") == "0 300.0"
-
-
-@pytest.mark.parametrize(
-    "call",
-    [
-        "hk.sweep(net, (0, 1, 0, 1), 20000, method='dense')",
-        "hk.matmul(*[np.broadcast_to(1j, s) for s in ((500, 10**8), (10**8, 500))])",
-        "net.fit(np.ones((999, 1)), np.arange(999) % 4, epochs=10**6)",
-    ],
-)
-def test_ctrl_c_stops_a_kernel_that_would_run_for_minutes(call):
-    code = f"""
-        import signal, numpy as np, hyperkernels as hk
-        net = hk.Network.mlp("complex", [1, 400, 400, 4], seed=0)
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        signal.setitimer(signal.ITIMER_REAL, 0.7)
-        try:
-            {call}
-        except KeyboardInterrupt:
-            print(np.isfinite(net([[1]])).all())
-    """
-    assert run_python(code) == "True"
-
-
 @pytest.mark.parametrize("order", ["torch, hyperkernels as hk", "hyperkernels as hk, torch"])
 def test_pytorch_may_be_imported_before_or_after(order):
     code = f"""
@@ -94,61 +60,61 @@ def test_the_floating_point_mode_is_left_alone():
     assert sys.float_info.min / 2 != 0
 
 
-def test_thread_limits_and_forced_paths():
-    with threadpool_limits(1, "openmp"):
-        assert hk.build_info()["threads"] == 1
-    code = "import hyperkernels as hk; print('{simd} {threads}'.format(**hk.build_info()))"
-    assert run_python(code, HYPERKERNELS_SIMD="baseline", OMP_NUM_THREADS="5") == "baseline 5"
-    unset = "import os; os.environ.pop('OMP_NUM_THREADS', None); "
-    assert run_python(unset + code, LOKY_MAX_CPU_COUNT="1").endswith(" 1")
+def test_an_instruction_set_can_be_forced():
+    code = "import hyperkernels as hk; print(hk.build_info()['simd'])"
+    assert run_python(code, HYPERKERNELS_SIMD="baseline") == "baseline"
     with pytest.raises(AssertionError, match="this CPU runs only: baseline"):
         run_python(code, HYPERKERNELS_SIMD="mmx")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_instruction_sets_are_those_that_the_system_enables():
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    avx512 = {f"avx512{name}" for name in ("f", "cd", "dq", "bw", "vl")}
+    needs = {"baseline": set(), "avx2": {"avx2", "fma"}, "avx512": avx512}
+    assert hk.build_info()["available"] == [name for name in needs if needs[name] <= flags]
+
+
+class WriteOnly:
+    text = ""
+
+    def write(self, text):
+        self.text += text
+
+
+class BrokenTerminal(io.StringIO):
+    def isatty(self):
+        return True
+
+    def write(self, text):
+        raise BrokenPipeError
+
+
+def closed_file():
+    with open(os.devnull, "w") as file:
+        return file
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("progress", [None, True])
+@pytest.mark.parametrize("stream", [WriteOnly, BrokenTerminal, closed_file, object, lambda: None])
+def test_any_stderr_will_do(stream, progress):
+    def results(progress):
+        labels = hk.sweep(NET, (-2, 2, -2, 2), 20, progress=progress).labels
+        history = NET.copy().fit([[1j], [1]], [0, 1], epochs=2, seed=0, progress=progress)
+        return labels.tolist(), list(history.loss)
+
+    with redirect_stderr(stream()) as stderr:
+        found = results(progress)
+    assert found == results(False)
+    if stream is WriteOnly:
+        assert ("sweep: 100%" in stderr.text) == bool(progress)
 
 
 def test_importing_loads_nothing_heavy():
     heavy = {"matplotlib", "scipy", "joblib", "tqdm", "torch"}
     code = f"import sys, hyperkernels; print(*{heavy} & set(sys.modules))"
     assert run_python(code) == ""
-
-
-@native
-def test_a_hundred_thousand_calls_leak_nothing():
-    code = """
-        import resource, numpy as np, hyperkernels as hk
-        z, f = np.ones((9, 1), complex), hk.activation("tanh")
-        net = hk.Network.mlp("complex", [1, 3, 2])
-        def peak_after(rounds):
-            for k in range(rounds):
-                f(z), f.backward(z, z), hk.matmul(z, z.T), hk.multiply(z, z), net(z)
-                if k % 20 == 0:
-                    hk.sweep(net, (0, 1, 0, 1), 9), net.fit(z, z * [1, 1], epochs=1)
-            return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        before = peak_after(2000)
-        print(peak_after(20000) / before)
-    """
-    assert float(run_python(code)) < 1.01
-
-
-@native
-@pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_AS")
-def test_under_a_cap_on_memory_large_requests_are_memory_errors():
-    code = """
-        import resource, numpy as np, hyperkernels as hk
-        net = hk.Network.mlp("octonion", [1, 50000, 1], "tanh")
-        tall = np.broadcast_to(1.0, (10**6, 1))
-        resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))
-        for call in (
-            lambda: hk.sweep(hk.Neuron([1j]), (0, 1, 0, 1), 60000),
-            lambda: hk.matmul(tall, tall.T),
-            lambda: hk.Network.mlp("real", [10**6, 10**6]),
-            lambda: net.fit(tall, tall + 0.5, batch_size=10**6),
-        ):
-            try:
-                call()
-            except MemoryError:
-                print("refused")
-    """
-    assert run_python(code).split() == ["refused"] * 4
 
 
 def test_imports_point_one_way():

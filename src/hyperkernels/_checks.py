@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias
@@ -10,10 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from hyperkernels._limits import memory_limit
+
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 
-MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+MEMORY = memory_limit()
 
 
 @contextmanager
@@ -72,14 +73,24 @@ def float_type(dtype: DTypeLike) -> DType:
     return np.dtype(given.char.lower())
 
 
+def out_of_memory(what: str, size: float) -> MemoryError:
+    return MemoryError(
+        f"{what} needs {size / 1e9:,.2f} GB of memory, "
+        f"and this machine or container has {MEMORY / 1e9:,.2f} GB"
+    )
+
+
+def require_scratch(size: float) -> None:
+    """As `require_memory`, for the bytes that one kernel holds."""
+    if size > MEMORY:
+        raise out_of_memory("this call's scratch", size)
+
+
 def require_memory(shape: tuple[int, ...], itemsize: int) -> None:
     """Refuse at once: the system may promise pages that it cannot deliver."""
     size = math.prod(shape) * itemsize
     if size > MEMORY:
-        raise MemoryError(
-            f"an array of shape {shape} needs {size / 1e9:,.1f} GB of memory, "
-            f"and this machine has {MEMORY / 1e9:,.1f} GB"
-        )
+        raise out_of_memory(f"an array of shape {shape}", size)
 
 
 def allocate(shape: tuple[int, ...], dtype: DType) -> Array:

@@ -18,6 +18,16 @@ constexpr int REGISTERS = 32;
 constexpr int REGISTERS = 16;
 #endif
 
+// Vectors between pieces of scratch, which AddressSanitizer lets nothing touch.
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+constexpr int GUARD = 8;
+#else
+#define ASAN_POISON_MEMORY_REGION(start, bytes) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(start, bytes) ((void)0)
+constexpr int GUARD = 0;
+#endif
+
 #if XSIMD_WITH_NEON64
 // In float32 xsimd only estimates these two, as 32-bit ARM must.
 namespace xsimd::kernel {

@@ -1,21 +1,32 @@
 """What every kernel module shares: the CPU's abilities, the thread count and cheap array views."""
 
-import os
-
 cimport numpy as cnp
 cimport openmp
 from cpython.ref cimport Py_INCREF
+from posix.dlfcn cimport RTLD_LAZY, dlopen, dlsym
+
+from hyperkernels._limits import cpu_quota, requested_threads
 
 cnp.import_array()
 
-cdef extern from "lanes.hpp":
-    bint HAS_AVX2 "xsimd::available_architectures().fma3_avx2"
-    bint HAS_AVX512 "xsimd::available_architectures().avx512bw"
+cdef extern from *:
+    """
+    #ifndef HK_RUNS_AVX2  // setup.py defines both on x86-64
+    #define HK_RUNS_AVX2 0
+    #define HK_RUNS_AVX512 0
+    #endif
+    """
+    bint HK_RUNS_AVX2
+    bint HK_RUNS_AVX512
+
+cdef extern from "<dlfcn.h>":
+    ctypedef struct Dl_info:
+        const char* dli_fname
+    int dladdr(const void* address, Dl_info* library)
 
 cdef extern from "<omp.h>" nogil:
     ctypedef enum omp_pause_resource_t:
         omp_pause_soft
-    int omp_pause_resource_all(omp_pause_resource_t)
 
 cdef extern from "<pthread.h>" nogil:
     ctypedef void (*ForkHandler)() noexcept nogil
@@ -28,28 +39,54 @@ cdef extern from "numpy/arrayobject.h":
     )
 
 
-cdef void release_threads() noexcept nogil:
-    # A forked child would wait for ever on the parent's idle OpenMP threads.
-    omp_pause_resource_all(omp_pause_soft)
+ctypedef int (*Pause)(omp_pause_resource_t) noexcept nogil
 
 
-pthread_atfork(release_threads, NULL, NULL)
+cdef Pause find_pause() noexcept:
+    """OpenMP 5's way to end idle threads, or NULL, from the very library that runs ours.
 
+    That is the first one loaded, which may be an old one that came with PyTorch.
+    """
+    cdef Dl_info library
+    if not dladdr(<void*>openmp.omp_get_max_threads, &library):
+        return NULL
+    return <Pause>dlsym(dlopen(library.dli_fname, RTLD_LAZY), "omp_pause_resource_all")
+
+
+cdef Pause pause_threads = find_pause()
+cdef bint has_lost_threads = False
+cdef int requested = requested_threads()  # now, since OpenMP ignores later changes
 cdef int usable_cores = 0
+
+
+cdef void before_fork() noexcept nogil:
+    # A forked child would wait for ever on the parent's idle OpenMP threads.
+    if pause_threads:
+        pause_threads(omp_pause_soft)
+
+
+cdef void in_forked_child() noexcept nogil:
+    global has_lost_threads
+    has_lost_threads = pause_threads == NULL
+
+
+pthread_atfork(before_fork, NULL, in_forked_child)
 
 
 def instruction_sets():
     """The instruction sets that this CPU runs, slowest first."""
-    return ["baseline"] + ["avx2"] * HAS_AVX2 + ["avx512"] * HAS_AVX512
+    return ["baseline"] + ["avx2"] * HK_RUNS_AVX2 + ["avx512"] * HK_RUNS_AVX512
 
 
 def thread_count():
-    """OpenMP's limit, held to the CPU quota unless OMP_NUM_THREADS overrules that."""
+    """OpenMP's limit, held to the CPU quota unless OMP_NUM_THREADS asked for more."""
     global usable_cores
+    cdef int limit = 1 if has_lost_threads else openmp.omp_get_max_threads()
+    if limit <= requested:
+        return limit
     if not usable_cores:
-        import joblib
-        usable_cores = 1 << 16 if os.environ.get("OMP_NUM_THREADS") else joblib.cpu_count()
-    return max(1, min(openmp.omp_get_max_threads(), usable_cores))
+        usable_cores = cpu_quota(openmp.omp_get_num_procs())
+    return min(limit, max(usable_cores, requested))
 
 
 cdef object view(cnp.ndarray base, int kind, int ndim, cnp.npy_intp* shape, cnp.npy_intp* strides):

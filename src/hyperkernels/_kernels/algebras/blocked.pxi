@@ -54,7 +54,11 @@ cdef bint has_lopsided_column(Planes panel, int dim, Size depth, Size columns) n
 cdef class BlockedProduct(MatmulJob):
     cdef Size a_size  # vectors in one plane of each block
     cdef Size b_size
-    cdef Size c_size
+    cdef Parcel a_planes
+    cdef Parcel a_room  # for a mix of the planes
+    cdef Parcel b_planes
+    cdef Parcel b_room
+    cdef Parcel c_planes
 
     cdef int plan(self) except -1:
         # One plane of b stays in the second-level cache while rows of a pass through the first.
@@ -67,8 +71,13 @@ cdef class BlockedProduct(MatmulJob):
             self.share_evenly()
         self.a_size = self.block_rows * self.a_row_step(self.block_depth) // WIDTH
         self.b_size = self.block_depth * self.block_columns // WIDTH + BLOCK_VECTORS
-        self.c_size = self.block_rows * self.block_columns // WIDTH
-        return self.start((dim + 1) * (self.a_size + self.b_size) + dim * self.c_size)
+        cdef Size size = 0
+        self.a_planes = carve(&size, dim * self.a_size)
+        self.a_room = carve(&size, self.a_size)
+        self.b_planes = carve(&size, dim * self.b_size)
+        self.b_room = carve(&size, self.b_size)
+        self.c_planes = carve(&size, dim * self.block_rows * self.block_columns // WIDTH)
+        return self.start(size)
 
     cdef void share_evenly(self) noexcept:
         """Make the number of blocks even, by cutting the longer side once more."""
@@ -119,14 +128,15 @@ cdef class BlockedProduct(MatmulJob):
     cdef void accumulate(
         self, const Scheme* scheme, Operands o, Tile* sums, Size columns, Lanes* scratch
     ) noexcept nogil:
-        cdef Lanes* b_planes = scratch + (sums.dim + 1) * self.a_size
+        cdef Lanes* a_planes = carved(scratch, self.a_planes)
+        cdef Lanes* b_planes = carved(scratch, self.b_planes)
         cdef Size done = 0, depth, rows = sums.units
         cdef Planes a
         cdef Block k
         cdef bint lopsided
         while done < self.k and not (done and self.should_stop(scratch, 1)):
             depth = min(self.block_depth, self.k - done)
-            a = planes_at(scratch, self.a_row_step(depth), self.a_size * WIDTH)
+            a = planes_at(a_planes, self.a_row_step(depth), self.a_size * WIDTH)
             load_block(moved(o.a, 0, done), a, rows, depth, NULL)
             lopsided = self.pack_panels(moved(o.b, done, 0), b_planes, depth, columns)
             # A fast scheme would bury a component that is small in both a row and a column.
@@ -137,12 +147,11 @@ cdef class BlockedProduct(MatmulJob):
             multiply_block(
                 self.direct if lopsided else scheme,
                 factor_at(
-                    scratch, self.a_size, rows * a.row_step // WIDTH,
-                    scratch + sums.dim * self.a_size
+                    a_planes, self.a_size, rows * a.row_step // WIDTH, carved(scratch, self.a_room)
                 ),
                 factor_at(
                     b_planes, self.b_size, round_up(sums.width, BLOCK_VECTORS) * depth,
-                    b_planes + sums.dim * self.b_size
+                    carved(scratch, self.b_room)
                 ),
                 &k,
             )
@@ -151,12 +160,10 @@ cdef class BlockedProduct(MatmulJob):
     cdef void block(
         self, Operands o, Size rows, Size columns, View bias, Lanes* scratch
     ) noexcept nogil:
-        cdef Tile sums = row_tile(
-            scratch + (o.c.dim + 1) * (self.a_size + self.b_size), o.c.dim, columns
-        )
+        cdef Tile sums = row_tile(carved(scratch, self.c_planes), o.c.dim, columns)
         sums.units = rows
         self.accumulate(self.fast, o, &sums, columns, scratch)
         if self.fast != self.direct and not all_finite(sums.data, sums.dim * plane_size(&sums)):
             self.accumulate(self.direct, o, &sums, columns, scratch)
-        self.finish(&sums, bias, columns, scratch + (o.c.dim + 1) * self.a_size)
+        self.finish(&sums, bias, columns, carved(scratch, self.b_planes))
         store_block(o.c, planes_of(&sums), rows, columns)

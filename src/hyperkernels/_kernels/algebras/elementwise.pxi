@@ -30,6 +30,9 @@ cdef class MultiplyJob(ElementwiseJob):
     cdef bint has_addend
     cdef bint in_registers
     cdef real signs[16]
+    cdef Parcel left  # and later the addend
+    cdef Parcel right
+    cdef Parcel result
 
     cdef void read_signs(self) noexcept:
         """Whether the operands are packed and the table is a full xor table with a unit."""
@@ -65,10 +68,10 @@ cdef class MultiplyJob(ElementwiseJob):
             self.by_terms(start + whole * WIDTH, count - whole * WIDTH, scratch)
 
     cdef void by_terms(self, Size start, Size count, Lanes* scratch) noexcept nogil:
-        cdef Tile a = row_tile(scratch, self.table.left.dim, count)
+        cdef Tile a = row_tile(carved(scratch, self.left), self.table.left.dim, count)
         cdef Size i, n = a.width
-        cdef Tile b = row_tile(a.data + a.dim * n, self.table.right.dim, count)
-        cdef Tile out = row_tile(b.data + b.dim * n, self.table.dim, count)
+        cdef Tile b = row_tile(carved(scratch, self.right), self.table.right.dim, count)
+        cdef Tile out = row_tile(carved(scratch, self.result), self.table.dim, count)
         cdef int k
         cdef Term t
         cdef Lanes x
@@ -98,4 +101,7 @@ def multiply_add(Bilinear table, a, b, c, out):
     job.has_addend = c is not None
     plan_walk(&job.walk, (out, a, b) if c is None else (out, a, b, c), 1)
     job.read_signs()
-    job.cover(3 * job.table.dim, 8 * job.table.dim + term_count(job.table))
+    job.left = job.carve_planes(job.table.dim)
+    job.right = job.carve_planes(job.table.right.dim)
+    job.result = job.carve_planes(job.table.dim)
+    job.cover(0, 8 * job.table.dim + term_count(job.table))

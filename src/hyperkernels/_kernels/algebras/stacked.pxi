@@ -1,13 +1,19 @@
 # Long stacks of tiny matrices, with the lanes running across the stack.
 
 cdef class StackedProduct(MatmulJob):
+    cdef Parcel a_tile
+    cdef Parcel b_tile
+    cdef Parcel c_tile
+
     cdef int plan(self) except -1:
         cdef Size numbers = self.m * self.k + self.k * self.n + self.m * self.n
         cdef Size tasks = ceil_div(self.stack.count, 32 * PANEL)
         cdef double cycles = self.m * self.n * self.k * term_count(self.direct) + 8 * numbers
-        self.prepare(
-            tasks, cycles * self.stack.count / WIDTH, numbers * self.direct.dim * BLOCK_VECTORS
-        )
+        cdef Size size = 0
+        self.a_tile = carve(&size, self.m * self.k * self.direct.left.dim * BLOCK_VECTORS)
+        self.b_tile = carve(&size, self.k * self.n * self.direct.right.dim * BLOCK_VECTORS)
+        self.c_tile = carve(&size, self.m * self.n * self.direct.dim * BLOCK_VECTORS)
+        self.prepare(tasks, cycles * self.stack.count / WIDTH, size)
         return self.run(tasks)
 
     cdef void move(
@@ -54,15 +60,14 @@ cdef class StackedProduct(MatmulJob):
 
     cdef void task(self, Size index, Lanes* scratch) noexcept nogil:
         cdef Size item = index * 32 * PANEL, stop = min(item + 32 * PANEL, self.stack.count), count
-        cdef Tile a = row_tile(scratch, self.direct.left.dim, PANEL), b = a, c = a
+        cdef Tile a = row_tile(carved(scratch, self.a_tile), self.direct.left.dim, PANEL)
+        cdef Tile b = row_tile(carved(scratch, self.b_tile), self.direct.right.dim, PANEL)
+        cdef Tile c = row_tile(carved(scratch, self.c_tile), self.direct.dim, PANEL)
         a.units = self.m * self.k
-        b.data = a.data + a.dim * plane_size(&a)
-        b.dim = self.direct.right.dim
         b.units = self.k * self.n
-        c.data = b.data + b.dim * plane_size(&b)
-        c.dim = self.direct.dim
         c.units = self.m * self.n
-        fill(scratch, c.data - scratch, 0)
+        fill(a.data, a.dim * plane_size(&a), 0)
+        fill(b.data, b.dim * plane_size(&b), 0)
         while item < stop:
             count = run_length(&self.stack, item, min(<Size>PANEL, stop - item))
             self.move(1, item, count, &a, self.k, False)

@@ -109,7 +109,9 @@ cdef class NarrowProduct(MatmulJob):
 
     cdef bint by_dots  # the lanes run along k, for results under a vector wide
     cdef Size row_step
-    cdef Size expanded_size
+    cdef Parcel source  # the address and depth of the block of b that is expanded, to reuse it
+    cdef Parcel expanded
+    cdef Parcel sums
 
     cdef int plan(self) except -1:
         cdef Operands o = self.operands(0)
@@ -122,8 +124,11 @@ cdef class NarrowProduct(MatmulJob):
         if self.cycles() >= 2 * CYCLES_PER_THREAD:
             rows = min(rows, ceil_div(self.m, 2))
         self.block_rows = even_step(self.m, rows, DOT_ROWS if self.by_dots else 2)
-        self.expanded_size = ceil_div(self.block_depth * o.a.dim * self.row_step, WIDTH)
-        return self.start(1 + self.expanded_size + ceil_div(self.block_rows * self.row_step, WIDTH))
+        cdef Size size = 0
+        self.source = carve(&size, 1)
+        self.expanded = carve(&size, ceil_div(self.block_depth * o.a.dim * self.row_step, WIDTH))
+        self.sums = carve(&size, ceil_div(self.block_rows * self.row_step, WIDTH))
+        return self.start(size)
 
     cdef double cycles(self) noexcept nogil:
         cdef double terms = <double>self.k * self.n * term_count(self.direct)
@@ -133,20 +138,21 @@ cdef class NarrowProduct(MatmulJob):
         cdef int thread
         MatmulJob.prepare(self, tasks, cycles, scratch_size)
         for thread in range(self.threads):
-            self.scratch[thread * self.scratch_size] = 0
+            carved(self.scratch + thread * self.scratch_size, self.source)[0] = 0
         return 0
 
     cdef void expand(self, View b, Size depth, int a_dim, Lanes* scratch) noexcept nogil:
-        """The scratch starts with the address of the block of b that it holds, to reuse it."""
-        if (<char**>scratch)[0] == b.data and depth == (<Size*>scratch)[1]:
+        cdef Lanes* source = carved(scratch, self.source)
+        cdef Lanes* expanded = carved(scratch, self.expanded)
+        if (<char**>source)[0] == b.data and depth == (<Size*>source)[1]:
             return
-        (<char**>scratch)[0] = b.data
-        (<Size*>scratch)[1] = depth
+        (<char**>source)[0] = b.data
+        (<Size*>source)[1] = depth
         if self.by_dots:
-            self.expand_columns(b, depth, a_dim, <real*>(scratch + 1))
+            self.expand_columns(b, depth, a_dim, <real*>expanded)
         else:
-            fill(scratch + 1, self.expanded_size, 0)
-            self.expand_rows(b, depth, a_dim, <real*>(scratch + 1))
+            fill(expanded, self.expanded.stop - self.expanded.start, 0)
+            self.expand_rows(b, depth, a_dim, <real*>expanded)
 
     cdef void expand_rows(self, View b, Size depth, int a_dim, real* expanded) noexcept nogil:
         cdef Size _step, j, dim = self.direct.dim, down = self.row_step
@@ -200,8 +206,8 @@ cdef class NarrowProduct(MatmulJob):
     cdef void block(
         self, Operands o, Size rows, Size columns, View bias, Lanes* scratch
     ) noexcept nogil:
-        cdef real* expanded = <real*>(scratch + 1)
-        cdef real* sums = <real*>(scratch + 1 + self.expanded_size)
+        cdef real* expanded = <real*>carved(scratch, self.expanded)
+        cdef real* sums = <real*>carved(scratch, self.sums)
         cdef Size done = 0, depth, row, length, a_step = o.a.row_step // <Size>sizeof(real)
         cdef Size b_step = self.block_depth * o.a.dim, c_step = self.row_step
         cdef const real* a
@@ -246,8 +252,11 @@ cdef class ShortProduct(MatmulJob):
     """For few rows: every component of a times rows of b as they are stored, then the table."""
 
     cdef Size row_step
-    cdef Size a_size
-    cdef Size raw_size
+    cdef Parcel a_planes
+    cdef Parcel raw  # the real products
+    cdef Parcel tail  # the last, partial vector of each row in a strip of b
+    cdef Parcel parts
+    cdef Parcel sums
 
     cdef int plan(self) except -1:
         cdef Operands o = self.operands(0)
@@ -258,11 +267,13 @@ cdef class ShortProduct(MatmulJob):
         self.block_columns = even_step(self.n, columns, WIDTH)
         self.block_depth = even_step(self.k, 256, 16)
         self.row_step = self.block_columns * o.b.dim + WIDTH
-        self.a_size = o.a.dim * self.m * self.block_depth // WIDTH
-        self.raw_size = o.a.dim * self.m * self.row_step // WIDTH
-        return self.start(
-            self.a_size + self.raw_size + 16 + (o.b.dim + o.c.dim) * self.block_columns // WIDTH
-        )
+        cdef Size size = 0
+        self.a_planes = carve(&size, o.a.dim * self.m * self.block_depth // WIDTH)
+        self.raw = carve(&size, o.a.dim * self.m * self.row_step // WIDTH)
+        self.tail = carve(&size, 16)
+        self.parts = carve(&size, o.b.dim * self.block_columns // WIDTH)
+        self.sums = carve(&size, o.c.dim * self.block_columns // WIDTH)
+        return self.start(size)
 
     cdef double cycles(self) noexcept nogil:
         return 200 + <double>self.m * self.n * (self.k + 8) * term_count(self.direct) / WIDTH
@@ -270,9 +281,11 @@ cdef class ShortProduct(MatmulJob):
     cdef void block(
         self, Operands o, Size rows, Size columns, View bias, Lanes* scratch
     ) noexcept nogil:
-        cdef Planes a = planes_at(scratch, self.block_depth, rows * self.block_depth)
-        cdef real* raw = <real*>(scratch + self.a_size)
-        cdef Lanes* tail = scratch + self.a_size + self.raw_size
+        cdef Planes a = planes_at(
+            carved(scratch, self.a_planes), self.block_depth, rows * self.block_depth
+        )
+        cdef real* raw = <real*>carved(scratch, self.raw)
+        cdef Lanes* tail = carved(scratch, self.tail)
         cdef Size done = 0, strip, depth, length = columns * o.b.dim, whole = length // WIDTH
         cdef View b = o.b
         cdef Block k
@@ -298,15 +311,15 @@ cdef class ShortProduct(MatmulJob):
                     k.c.data += whole * WIDTH
                     multiply_real(&k, a.data + strip, <real*>tail)
             done += depth
-        self.apply_table(o, raw, rows, columns, tail + 16)
+        self.apply_table(o, raw, rows, columns, scratch)
         self.finish_stored(o.c, rows, columns, bias)
 
     cdef void apply_table(
-        self, Operands o, real* raw, Size rows, Size columns, Lanes* room
+        self, Operands o, real* raw, Size rows, Size columns, Lanes* scratch
     ) noexcept nogil:
-        cdef Tile parts = row_tile(room, o.b.dim, columns)
+        cdef Tile parts = row_tile(carved(scratch, self.parts), o.b.dim, columns)
         cdef Size row, i, n = parts.width
-        cdef Tile sums = row_tile(room + parts.dim * n, o.c.dim, columns)
+        cdef Tile sums = row_tile(carved(scratch, self.sums), o.c.dim, columns)
         cdef View numbers = o.b
         cdef int left, index
         cdef Term t

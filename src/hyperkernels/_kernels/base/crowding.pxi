@@ -8,13 +8,19 @@ cimport openmp
 cdef struct Crowding:
     double until
     double factor  # of the last rest over the time that was lost
+    bint ignored
 
 
-cdef Crowding crowding = Crowding(0, 0)  # a race between callers can only misjudge a rest
+cdef Crowding crowding = Crowding(0, 0, False)  # a race between callers can only misjudge a rest
+
+
+def ignore_crowding(bint ignored):
+    """Lets tests run short jobs on several threads, however busy the machine is."""
+    crowding.ignored = ignored
 
 
 cdef inline bint is_crowded(double now) noexcept nogil:
-    return now < crowding.until
+    return now < crowding.until and not crowding.ignored
 
 
 cdef inline void judge_team(double start, double worked) noexcept nogil:

@@ -2,53 +2,42 @@
 
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport parallel, threadid
-from libc.stdlib cimport free, malloc
 from posix.unistd cimport usleep
 
 from hyperkernels._kernels.runtime import thread_count
 
 cdef extern from * nogil:
     Size add_atomically "__atomic_fetch_add"(Size*, Size, int)
+    bint is_python_running "Py_IsInitialized"()
     const int RELAXED "__ATOMIC_RELAXED"
 
+cdef extern from "<pthread.h>" nogil:
+    ctypedef void (*Cleanup)(void*) noexcept nogil
+    void pthread_cleanup_push(Cleanup, void*)
+    void pthread_cleanup_pop(bint execute)
+
 cdef enum:
-    ALIGNMENT = 64
     CYCLES_PER_THREAD = 12000  # less work than this does not pay for waking a thread
 
 
-cdef class Arena:
-    """Aligned allocations that last as long as this object."""
+cdef Size helped = 0  # tasks that threads other than the caller's have taken
 
-    cdef void** newest
 
-    def __dealloc__(self):
-        cdef void** older
-        while self.newest != NULL:
-            older = <void**>self.newest[0]
-            free(self.newest)
-            self.newest = older
+def helped_tasks():
+    """Lets tests see whether a call really ran on several threads."""
+    return helped
 
-    cdef void* allocate(self, Size count, Size size) except NULL:
-        cdef void** block = NULL
-        if <double>count * size < 2.0 ** 62:
-            block = <void**>malloc(count * size + 2 * ALIGNMENT)
-        if block == NULL:
-            raise MemoryError(f"could not allocate {<double>count * size:.3g} bytes of scratch")
-        block[0] = self.newest
-        self.newest = block
-        return <void*>((<size_t>(block + 1) + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT)
 
-    cdef void* zeroed(self, Size count, Size size) except NULL:
-        return memset(self.allocate(count, size), 0, count * size)
-
-    cdef Lanes* vectors(self, Size count) except NULL:
-        return <Lanes*>self.allocate(count, sizeof(Lanes))
+cdef void sleep_for_ever(void* _unused) noexcept nogil:
+    while True:
+        usleep(999999)
 
 
 cdef class Job(Arena):
     cdef int threads
     cdef Lanes* scratch
-    cdef Size scratch_size
+    cdef Size scratch_size  # from one thread's scratch to the next
+    cdef Size usable_size  # of that, before the guard
     cdef bint repeats  # so each task stays with one thread, whose cache holds its data
     cdef Size claimed  # tasks
     cdef Size idle  # threads
@@ -72,11 +61,26 @@ cdef class Job(Arena):
         if tasks > 1 and cycles >= 2 * CYCLES_PER_THREAD:
             self.threads = <int>min(<double>thread_count(), tasks, cycles / CYCLES_PER_THREAD)
             self.is_long = cycles > 1e8
-        self.scratch_size = round_up(scratch_size, 8)
+        self.usable_size = scratch_size
+        self.scratch_size = round_up(scratch_size + GUARD, 8)
         self.scratch = <Lanes*>self.allocate(self.scratch_size, self.threads * sizeof(Lanes))
+        cdef int thread
+        for thread in range(self.threads):
+            forbid_bytes(
+                self.scratch + thread * self.scratch_size + scratch_size,
+                (self.scratch_size - scratch_size) * sizeof(Lanes),
+            )
         return 0
 
-    cdef void poll(self, Size count) noexcept with gil:
+    cdef void poll(self, Size count) noexcept nogil:
+        # As it exits, Python ends any daemon thread that asks for the GIL, and to end inside a
+        # parallel region aborts the process. Such a thread sleeps instead, as from Python 3.14.
+        if is_python_running():
+            pthread_cleanup_push(sleep_for_ever, NULL)
+            self.answer_python(count)
+            pthread_cleanup_pop(False)
+
+    cdef void answer_python(self, Size count) noexcept with gil:
         try:
             PyErr_CheckSignals()
             if self.progress is not None:
@@ -101,11 +105,13 @@ cdef class Job(Arena):
         if thread == 0:
             self.reached = index
         if not (self.should_stop(scratch, count) if count > 2 else self.stopped):
+            permit_bytes(scratch, self.usable_size * sizeof(Lanes))  # each task carves it anew
             self.task(index, scratch)
 
     cdef void work(self, Size count, int thread, int team) noexcept nogil:
         # Runs of tasks keep threads off each other's fresh pages, which are up to 2 MB each.
         cdef Size index, first = thread, run = 1 if self.repeats else 1 + count // (16 * team)
+        cdef Size taken = 0
         while True:
             if not self.repeats:
                 first = add_atomically(&self.claimed, run, RELAXED)
@@ -113,7 +119,10 @@ cdef class Job(Arena):
                 break
             for index in range(first, min(first + run, count)):
                 self.attempt(index, count, thread)
+                taken += 1
             first += team
+        if thread:
+            add_atomically(&helped, taken, RELAXED)
         if self.is_long:  # out of tasks, the calling thread must still answer Ctrl-C
             add_atomically(&self.idle, 1, RELAXED)
             while thread == 0 and add_atomically(&self.idle, 0, RELAXED) < team:

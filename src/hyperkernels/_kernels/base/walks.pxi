@@ -124,6 +124,7 @@ cdef class ElementwiseJob(Job):
     cdef Walk walk
     cdef Size tile_count
     cdef Size task_count
+    cdef Size carved_size
 
     cdef void tile(self, Size start, Size count, Lanes* scratch) noexcept nogil:
         pass
@@ -135,14 +136,19 @@ cdef class ElementwiseJob(Job):
             self.tile(start, min(self.tile_count, stop - start), scratch)
             start += self.tile_count
 
+    cdef inline Size plane_width(self) noexcept:
+        return max(1, min(ceil_div(self.walk.count, WIDTH), <Size>CHUNK))
+
+    cdef inline Parcel carve_planes(self, Size planes) noexcept:
+        return carve(&self.carved_size, planes * self.plane_width())
+
     cdef int cover(self, Size planes, double cycles_per_vector) except -1:
-        """Run over the whole walk, with `planes` planes of scratch for each tile."""
-        cdef Size vectors = ceil_div(self.walk.count, WIDTH)
-        cdef Size width = max(1, min(vectors, <Size>CHUNK))
+        """Run over the whole walk. A tile's scratch is what was carved, then `planes` planes."""
+        cdef Size vectors = ceil_div(self.walk.count, WIDTH), width = self.plane_width()
         self.tile_count = width * WIDTH
         # Long tasks keep threads off each other's fresh pages, which are up to 2 MB each.
         self.task_count = self.tile_count * max(1, min(vectors // (8 * width), 1024))
         cdef Size tasks = ceil_div(self.walk.count, self.task_count)
         self.repeats = vectors * cycles_per_vector < 1e6  # arrays this small stay in cache
-        self.prepare(tasks, vectors * cycles_per_vector, planes * width)
+        self.prepare(tasks, vectors * cycles_per_vector, self.carved_size + planes * width)
         return self.run(tasks)

@@ -147,40 +147,41 @@ def test_under_an_openmp_that_cannot_end_its_threads_a_forked_child_runs_alone(t
     assert run_python(FORK, OMP_NUM_THREADS="3", LD_PRELOAD=str(tmp_path / "libgomp.so.1")) == "1 3"
 
 
-LONG_CALLS = """
-        import numpy as np, hyperkernels as hk
-
-        def ones(*shape):
-            return np.broadcast_to(np.complex64(1 + 1j), shape)
-
-        wide = hk.Network.mlp("complex", [1, 2048, 2048, 5], seed=0)
-        net = hk.Network.mlp("complex", [1, 400, 400, 4], seed=0)
-        costly = hk.partitioned([hk.Piece.exponential()] * 16, np.arange(15.0), "erf")
-        y = np.arange(10**5) % 5
-"""
-
-
 @pytest.mark.parametrize(
     "call",
     [
         "hk.matmul(ones(500, 10**8), ones(10**8, 500))",
-        "net.fit(ones(999, 1), y[:999] % 4, epochs=10**6, progress=True)",
+        "net.fit(ones(2048, 1), np.arange(2048) % 4, epochs=10**6, batch_size=2048)",
+        "hk.sweep(net, (0, 1, 0, 1), 20000, method='dense')",
+        "hk.sweep(net, (0, 1, 0, 1), 2000, method='dense', progress=True)",
     ],
 )
 def test_python_exits_cleanly_while_a_daemon_thread_is_in_a_kernel(call):
-    code = f"""{LONG_CALLS}
-        import sys, threading, time
+    code = f"""
+        import io, sys, threading, time, numpy as np, hyperkernels as hk
 
         class SlowToGo:
             def __del__(self, sleep=time.sleep):
-                sleep(0.3)  # the kernel looks for signals several times while Python exits
+                sleep(0.2)  # the kernel looks for signals several times while Python exits
 
-        sys.modules["slow_to_go"] = SlowToGo()
+        class StuckStream(io.StringIO):
+            def write(self, text):
+                while "%" in text and " 0%" not in text:  # a bar that the kernel is moving
+                    stuck.set()
+                    time.sleep(0.01)
+
+        def ones(*shape):
+            return np.broadcast_to(np.complex64(1j), shape)
+
+        net = hk.Network.mlp("complex", [1, 400, 400, 4], seed=0)
+        sys.modules["slow_to_go"], sys.stderr = SlowToGo(), StuckStream()
+        stuck = threading.Event()
         thread = threading.Thread(target=lambda: {call}, daemon=True)
-        busy = time.process_time() + 0.4
+        busy = time.process_time() + 0.6
         thread.start()
-        while thread.is_alive() and time.process_time() < busy:
-            time.sleep(0.01)
+        while thread.is_alive() and not stuck.wait(0.01):
+            if time.process_time() > busy and {"progress" not in call}:
+                break
         print(thread.is_alive())
     """
     assert run_python(code, OMP_NUM_THREADS="2") == "True"
@@ -192,9 +193,16 @@ def test_ctrl_c_is_answered_within_half_a_second(threads):
 
     A signal is always pending, so the longest wait for its handler is that of the worst moment.
     """
-    code = f"""{LONG_CALLS}
-        import signal, time
+    code = f"""
+        import signal, time, numpy as np, hyperkernels as hk
 
+        def ones(*shape):
+            return np.broadcast_to(np.complex64(1 + 1j), shape)
+
+        wide = hk.Network.mlp("complex", [1, 2048, 2048, 5], seed=0)
+        net = hk.Network.mlp("complex", [1, 400, 400, 4], seed=0)
+        costly = hk.partitioned([hk.Piece.exponential()] * 16, np.arange(15.0), "erf")
+        y = np.arange(10**5) % 5
         calls = {{
             "matmul": lambda: hk.matmul(ones(500, 10**8), ones(10**8, 500)),
             "narrow matmul": lambda: hk.matmul(ones(2, 10**11), ones(10**11, 1)),

@@ -1,5 +1,6 @@
 #!/bin/sh
 # Runs the kernel tests under AddressSanitizer and UBSan, on a build of their own. Needs GCC.
+# That build puts guards between the pieces of scratch: see _kernels/base/memory.pxi.
 set -eu
 cd "$(dirname "$0")/.."
 python="$PWD/.venv/bin/python"

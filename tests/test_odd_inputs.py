@@ -243,7 +243,7 @@ OBJECTS = {
         lambda: hk.Dense(C[:1], 1, "modrelu"),
         use_layer,
         "weight bias activation activation_bias normalize trainable",
-        "inputs outputs",
+        "inputs outputs algebra",
     ),
     "Network": (NET.copy, use_network, "layers readout classes", "algebra dtype"),
     "Neuron": (lambda: hk.Neuron(C[0]), use_network, "layers readout classes", "weights bias"),

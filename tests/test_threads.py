@@ -200,7 +200,6 @@ def test_ctrl_c_is_answered_within_half_a_second(threads):
             return np.broadcast_to(np.complex64(1 + 1j), shape)
 
         wide = hk.Network.mlp("complex", [1, 2048, 2048, 5], seed=0)
-        net = hk.Network.mlp("complex", [1, 400, 400, 4], seed=0)
         costly = hk.partitioned([hk.Piece.exponential()] * 16, np.arange(15.0), "erf")
         y = np.arange(10**5) % 5
         calls = {{
@@ -209,7 +208,8 @@ def test_ctrl_c_is_answered_within_half_a_second(threads):
             "activation": lambda: costly(ones(10**8)),
             "net(x)": lambda: wide(ones(10**6, 1)),
             "fit": lambda: wide.fit(ones(len(y), 1), y, epochs=999),
-            "sweep": lambda: hk.sweep(net, (0, 1, 0, 1), 20000, method="dense"),
+            "large batch": lambda: wide.fit(ones(len(y), 1), y, epochs=999, batch_size=2048),
+            "sweep": lambda: hk.sweep(wide, (0, 1, 0, 1), 20000, method="dense"),
         }}
 
         def on_tick(*_):

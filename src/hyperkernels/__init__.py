@@ -40,8 +40,8 @@ from hyperkernels.networks.linear import linear
 from hyperkernels.networks.network import Network
 from hyperkernels.networks.neuron import Neuron
 from hyperkernels.networks.readouts import Nearest, Quadrant
+from hyperkernels.networks.run import DivergenceError, NoProgressWarning
 from hyperkernels.networks.signals import delay_line
-from hyperkernels.networks.training import DivergenceError
 
 __all__ = [
     "Activation",
@@ -58,6 +58,7 @@ __all__ = [
     "Nearest",
     "Network",
     "Neuron",
+    "NoProgressWarning",
     "Piece",
     "Plane",
     "Quadrant",

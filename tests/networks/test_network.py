@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import support
@@ -173,3 +175,19 @@ def test_one_positive_output_is_parted_at_its_value_at_zero(f, weight):
     net, x = hk.Network([hk.Dense([[weight]], 0, f)]), np.array([-2, -1e-9, 1e-9, 3])
     assert net.classify(x).tolist() == [0, 0, 1, 1]
     assert_close(net.predict_proba(x)[:, 1], 1 / (1 + np.exp(-x)))
+
+
+def test_a_layers_activation_carries_its_trained_b(rng):
+    layer = hk.Dense(numbers(rng, "complex", (3, 2)), 1, "modrelu")
+    layer.activation_bias = b = np.array([-1, 0.25, -2])
+    x, f = numbers(rng, "complex", (9, 2)), pickle.loads(pickle.dumps(layer.activation))
+    z = hk.linear(x, layer.weight, layer.bias)
+    copy = hk.Dense(layer.weight, layer.bias, f)
+    for found in (layer(x), copy(x), f(z), hk.linear(x, layer.weight, layer.bias, f)):
+        assert_close(found, np.maximum(abs(z) + b, 0) * z / abs(z))
+    for unit in range(3):
+        alone = hk.activation("modrelu", b=b[unit])
+        assert np.array_equal(f.jacobian(z)[:, unit], alone.jacobian(z[:, unit]))
+        assert np.array_equal(f.backward(z, z)[:, unit], alone.backward(z, z)[:, unit])
+    with pytest.raises(ValueError, match="a b for each of 3 units"):
+        f(x)

@@ -29,7 +29,7 @@ class Activator:
         shifts: _Array | None = ...,
         shifts_out: _Array | None = ...,
     ) -> None: ...
-    def jacobian(self, z: _Array, out: _Array) -> None: ...
+    def jacobian(self, z: _Array, out: _Array, shifts: _Array | None = ...) -> None: ...
 
 class Bilinear:
     def __init__(self, left: _Array, right: _Array, pairs: _Array, out: _Array) -> None: ...
@@ -39,7 +39,14 @@ class Model:
 
 class Samples:
     def __init__(
-        self, x: _Array, y: _Array, weights: _Array | None, part: range, key: int
+        self,
+        x: _Array,
+        y: _Array,
+        weights: _Array | None,
+        part: range | _Array,
+        key: int,
+        x_units: _Array | None = ...,
+        target_units: _Array | None = ...,
     ) -> None: ...
 
 class Trainer:
@@ -53,6 +60,7 @@ class Trainer:
         outer: list[Bilinear],
         trainable: list[bool],
         batch_size: int,
+        fitting: bool,
     ) -> None: ...
     def exchange(
         self,
@@ -105,6 +113,7 @@ class Kernels(Protocol):
     def backward(
         self, model: Any, schemes: list[Any], x: _Array, gradient: _Array, out: _Array
     ) -> None: ...
+    def moments(self, x: _Array, weights: _Array | None, pivot: int, sums: _Array) -> None: ...
     def enclose(self, model: Any, given: _Array, out: _Array) -> None: ...
     def sweep(
         self, groups: list[Any], rows: int, columns: int, proving: bool, progress: _Progress

@@ -59,24 +59,40 @@ class Activation:
             key, self.definition.compiled(self.lift(algebra), dtype)
         )
 
+    @property
+    def unit_biases(self) -> tuple[float, ...] | None:
+        """modReLU's b, if it has one for each unit: that is, for each index of the last axis."""
+        b = self.parameters.get("b")
+        return b if isinstance(b, tuple) else None
+
+    def _shifts(self, shape: tuple[int, ...]) -> Array | None:
+        b = self.unit_biases
+        if b is not None and shape[-2:-1] != (len(b),):
+            raise ValueError(
+                f"this modrelu has a b for each of {len(b)} units, so it needs shape "
+                f"(..., {len(b)}), got {shape[:-1]}"
+            )
+        return None if b is None else np.array(b)[:, None]
+
     def __call__(self, z: Numbers, out: Numbers = None) -> Numbers:
         """The value at each number of z. `out` may be z itself."""
         algebra, parts = gate.read(z)
         dtype = parts.dtype
         kernel = self.compiled(algebra, dtype)
+        shifts = self._shifts(parts.shape) if self.name == "modrelu" else None
         if out is None:
             result = gate.allocate_like(parts, dtype)
-            kernel.value(parts, result)
+            kernel.value(parts, result, shifts)
             return gate.wrap(algebra, result)
         destination = gate.Destination(out, algebra, parts.shape[:-1], dtype, [parts], True)
-        kernel.value(parts, destination.parts)
+        kernel.value(parts, destination.parts, shifts)
         return destination.result()
 
     def jacobian(self, z: Numbers) -> Array:
         """The real (..., dim, dim) Jacobians, with a row for each output component."""
         algebra, parts = gate.read(z)
         result = allocate((*parts.shape[:-1], algebra.dim**2), parts.dtype)
-        self.compiled(algebra, parts.dtype).jacobian(parts, result)
+        self.compiled(algebra, parts.dtype).jacobian(parts, result, self._shifts(parts.shape))
         return result.reshape(*parts.shape, algebra.dim)
 
     def backward(self, z: Numbers, grad: Numbers) -> Numbers:
@@ -88,7 +104,9 @@ class Activation:
         result = (
             gate.allocate_like(parts, dtype) if parts.shape == shape else allocate(shape, dtype)
         )
-        self.compiled(algebra, dtype).backward(parts, gradient, result)
+        shifts = self._shifts(shape)
+        at_shifts = None if shifts is None else allocate((*shape[:-1], 1), dtype)
+        self.compiled(algebra, dtype).backward(parts, gradient, result, shifts, at_shifts)
         return gate.wrap(algebra, result)
 
     def wirtinger(self, z: Numbers) -> tuple[Array, Array]:
@@ -167,6 +185,9 @@ def _configured(name: str, given: dict[str, Any]) -> Activation:
             parameters[key] = bool(whole_number(key, np.asarray(value).item(), 0, 1))
         elif isinstance(parameters[key], int):
             parameters[key] = whole_number(key, value, -(2**61))
+        elif (name, key) == ("modrelu", "b") and np.ndim(value) == 1 and len(value):
+            each = tuple(real_number(key, b) for b in value)
+            parameters[key] = each if len(each) > 1 else each[0]
         else:
             parameters[key] = real_number(key, value)
     return Activation(name, parameters, entry.lifts, entry.define(**parameters))

@@ -38,6 +38,11 @@ def _elu(alpha: float, scale: float) -> Definition:
     return Definition("ELU", alpha * scale, scale)
 
 
+def _modrelu(b: float | tuple[float, ...]) -> Definition:
+    """With a b for each unit, the kernels get them beside the numbers."""
+    return Definition("RELU", shift=0 if isinstance(b, tuple) else b)
+
+
 def _georgiou(c: float, radius: float) -> Definition:
     c, radius = real_number("c", c, positive=True), real_number("radius", radius, positive=True)
     return Definition("GEORGIOU", c, radius)
@@ -82,7 +87,7 @@ CATALOGUE: dict[str, Entry] = {
     "split_selu": Entry(SPLIT, _elu, _SELU),
     "split_gelu": _plain(SPLIT, "GELU"),
     "split_softplus": _plain(SPLIT, "SOFTPLUS"),
-    "modrelu": Entry(RADIAL, lambda b: Definition("RELU", shift=b), {"b": -0.5}),
+    "modrelu": Entry(RADIAL, _modrelu, {"b": -0.5}),
     "amplitude_tanh": _plain(RADIAL, "TANH"),
     "georgiou": Entry(RADIAL, _georgiou, {"c": 1.0, "radius": 1.0}),
     "zrelu": Entry(ORTHANT, lambda strict: Definition("RELU", strict=strict), {"strict": False}),

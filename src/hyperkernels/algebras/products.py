@@ -78,7 +78,7 @@ def matmul(a: Numbers, b: Numbers, out: Numbers = None) -> Numbers:
     other, right = gate.read(b, "b")
     if out is None and own is other and left.ndim == right.ndim == 3:  # the usual small call
         (m, k, dim), (depth, n, _), dtype = left.shape, right.shape, left.dtype
-        if k == depth and 0 < m * n * k < 2**24 and dtype is right.dtype:
+        if k == depth and k > 0 and 0 < m * n < 2**18 and dtype is right.dtype:
             kernels, result = modules[dtype], np.empty((m, n, dim), dtype)
             fast, direct = own.scheme.compiled(kernels), own.direct.compiled(kernels)
             kernels.matmul(fast, direct, left, right, result)

@@ -89,16 +89,13 @@ def _guess_loss(y: Any, outputs: int, is_classifier: bool) -> str:
     ):
         return "squared"
     values = gate.unmasked(y, "y")
-    if values.dtype == object and values.size:
-        if isinstance(values.flat[0], float | complex | bool | np.bool_):
-            values = np.array(values.tolist())
+    first = values.flat[0] if values.dtype == object and values.size else None
+    if isinstance(first, int | float | complex | np.bool_):
+        values = np.array(values.tolist())
     is_column = values.shape[1:] == (1,) and values.size > 0
     if values.dtype.kind in "cV" or not (is_column or values.ndim == 1):
         return "squared"
-    is_numeric = values.dtype.kind in "iuf" or (
-        values.dtype == object and values.size and isinstance(values.flat[0], int)
-    )
-    if not is_numeric:
+    if values.dtype.kind not in "iuf":
         return "cross_entropy"
     if is_column and outputs == 1 and not is_classifier:  # it has the very shape of targets
         return "squared"

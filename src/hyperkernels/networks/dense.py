@@ -133,15 +133,18 @@ class Dense:
 
     @property
     def activation(self) -> Activation:
-        return self._activation
+        """The very function that it applies: a modReLU comes with its trained b."""
+        f, b = self._activation, self.activation_bias
+        if b is None or (b == b.dtype.type(f.parameters["b"])).all():
+            return f
+        return find_activation("modrelu", b=b[0] if (b == b[0]).all() else b)
 
     @activation.setter
     def activation(self, activation: ActivationLike) -> None:
         f = find_activation(activation)
         f.lift(self.algebra)
-        self._activation, self.shift_parts = f, None
-        if f.name == "modrelu":
-            self.activation_bias = f.parameters["b"]
+        self.shift_parts = self._shifts(f.parameters["b"]) if f.name == "modrelu" else None
+        self._activation = f if f.unit_biases is None else find_activation("modrelu")
 
     @property
     def activation_bias(self) -> Array | None:
@@ -152,11 +155,14 @@ class Dense:
     def activation_bias(self, value: Numbers) -> None:
         if self._activation.name != "modrelu":
             raise ValueError(f"only modrelu has an activation_bias, not {self._activation.name}")
+        self.shift_parts = self._shifts(value)
+
+    def _shifts(self, value: Numbers) -> Array:
         shifts = per_unit(gate.read_reals(value, "activation_bias")[..., None], self.outputs)
         with np.errstate(over="ignore"):
             shifts = np.array(shifts, self.weight_parts.dtype, order="C")
         require_finite("activation_bias", shifts)
-        self.shift_parts = shifts
+        return shifts
 
     @property
     def inputs(self) -> int:

@@ -77,7 +77,8 @@ def layers_for(
     normalize = needs_normalizing(f, algebra, depth) if normalize is None else normalize
     probe = np.random.default_rng(0).standard_normal((_PROBES, sizes[0], algebra.dim), dtype)
     signal = gate.wrap(algebra, probe / algebra.dim**0.5)
-    at_zero = gate.parts(f(gate.wrap(algebra, np.zeros(algebra.dim, dtype))))
+    zeros = np.zeros((len(f.unit_biases or [0]), algebra.dim), dtype)
+    at_zero = gate.parts(f(gate.wrap(algebra, zeros)))[0]
     layers: list[Dense] = []
     for inputs, units in pairwise(sizes):
         is_hidden = len(layers) < depth

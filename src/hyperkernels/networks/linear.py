@@ -31,6 +31,8 @@ def linear(
         out: (..., outputs); it may overlap the inputs.
     """
     f = find_activation(activation)
+    if f.unit_biases is not None:
+        return f(linear(x, weight, bias), out)
     algebra, operands = gate.read_together(x, weight, *([] if bias is None else [bias]))
     samples, weights = operands[:2]
     if weights.ndim != 3 or samples.shape[-2:-1] != weights.shape[1:2]:

@@ -41,7 +41,7 @@ class Network:
     """
 
     def __init__(self, layers: Iterable[Dense], readout: Readout = "real", classes: Any = None):
-        self.layers = [layers] if isinstance(layers, Dense) else list(layers)
+        self.layers: list[Dense] = [layers] if isinstance(layers, Dense) else list(layers)
         self.readout = readout
         self.fixed_classes: Array | None = None
         self.targets: Targets | None = None

@@ -24,7 +24,7 @@ class Standard:
         self.algebra, self.dtype = program.algebra, program.dtype
         self.units = [LayerUnits()] * len(layers)
         first, last = layers[0], layers[-1]
-        is_linear = last.activation.name == "identity" and not last.normalize
+        is_linear = last._activation.name == "identity" and not last.normalize
         if wanted:
             self.units[0] = LayerUnits(inputs=first.units.inputs)
             if is_linear and data.y_moments is not None:

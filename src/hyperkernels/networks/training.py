@@ -13,7 +13,6 @@ from hyperkernels.algebras.gate import Numbers
 from hyperkernels.networks.data import pose, read_data
 from hyperkernels.networks.history import History
 from hyperkernels.networks.patience import Patience
-from hyperkernels.networks.run import DivergenceError as DivergenceError
 from hyperkernels.networks.run import OptimizerState, Run
 from hyperkernels.networks.standard import Standard
 from hyperkernels.networks.trainer import Parameters, Trainer
@@ -201,8 +200,12 @@ def _start(
                 "units and the layers' shapes must stay the same"
             )
         for index, left in enumerate(standard.in_callers_units(state.parameters)):
-            now = layers[index].weight_parts, layers[index].bias_parts, layers[index].shift_parts
-            if all(map(np.array_equal, left, now)):
+            now: Any = (
+                layers[index].weight_parts,
+                layers[index].bias_parts,
+                layers[index].shift_parts,
+            )
+            if all(np.array_equal(*pair) for pair in zip(left, now, strict=True)):
                 initial[index] = state.parameters[index]
     steps = [step._replace(**p._asdict()) for step, p in zip(program.steps, initial, strict=True)]
     trainer = Trainer(program._replace(steps=steps), trainable, batch_size, fitting=True)

@@ -322,6 +322,8 @@ cdef class Trainer(Job):
         if recipe.clip_norm:
             self.step.gradient_scale = min(1.0, recipe.clip_norm / self.gradient_norm())
             self.spread_strips(UPDATE_STRIPS, True)
+            if self.stopped:
+                return loss
         for index in range(self.strip_count):
             if not self.strips[index].finite:
                 self.failed_layer = self.strips[index].layer

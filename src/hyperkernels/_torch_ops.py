@@ -1,129 +1,195 @@
-"""The kernels as `torch.library` operators, on real tensors with the components last.
+"""The kernels as `torch.library` operators, with their first derivatives in both modes.
 
-Operators take only tensors and plain values, so activations and algebras travel as JSON.
+An operator's own `register_autograd` has no forward mode, where it gives zeros, and fails under
+`torch.func`. So `activation` and `linear` each run an `autograd.Function`, which in turn runs a
+plain operator for the kernel. Compiled, exported and traced graphs then keep every derivative.
 """
 
-import json
-from functools import lru_cache
-from typing import Any, NoReturn
+import inspect
+from collections.abc import Callable
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
-from hyperkernels._checks import Array
-from hyperkernels.activations.activation import Activation, from_description
-from hyperkernels.algebras import gate
-from hyperkernels.algebras.algebra import Algebra, algebra
-from hyperkernels.algebras.tables import NAMED
-from hyperkernels.networks.linear import linear as linear_on_arrays
-from hyperkernels.networks.linear import linear_gradients
+from hyperkernels import _torch_kernels as kernels
+
+_LIBRARY: Any = torch.library.Library("hyperkernels", "DEF")  # type: ignore[no-untyped-call]
 
 
-def algebra_text(found: Algebra) -> str:
-    return found.name if found.name in NAMED else json.dumps([found.table.tolist(), found.name])
+def _define(name: str, like: Callable[..., Any]) -> Any:
+    schema = torch.library.infer_schema(like, mutates_args=())
+    _LIBRARY.define(name + schema, tags=(torch.Tag.pt2_compliant_tag,))
+    return getattr(torch.ops.hyperkernels, name).default
 
 
-@lru_cache(64)
-def _algebra(text: str) -> Algebra:
-    return algebra(text) if text in NAMED else Algebra(*json.loads(text))
+def _plain_operator(kernel: Callable[..., Any], fake: Callable[..., Any]) -> Any:
+    operator = _define(f"{kernel.__name__}_kernel", kernel)
+    _LIBRARY.impl(operator, kernel, "CPU")
+    torch.library.register_fake(operator, fake, lib=_LIBRARY)
+    return operator
 
 
-@lru_cache(256)
-def _activation(text: str) -> Activation:
-    return from_description(json.loads(text))
-
-
-def _array(tensor: Tensor) -> Array:
-    return tensor.numpy(force=True)
-
-
-def _tensor(array: Array) -> Tensor:
-    """An empty array has no strides, and PyTorch's views need them."""
-    tensor = torch.from_numpy(array)
-    return tensor if array.size else tensor.new_empty(array.shape)
-
-
-def _kernel(function: str, algebra: str, parts: Array) -> Any:
-    """Checks the shape too, since anyone can call an operator."""
-    found = _algebra(algebra)
-    return _activation(function).compiled(found, gate.checked_parts(parts, found).dtype)
-
-
-def _shifts(b: Tensor | None, parts: Array) -> Array | None:
-    return None if b is None else np.broadcast_to(gate.parts(_array(b)), (*parts.shape[:-1], 1))
-
-
-@torch.library.custom_op("hyperkernels::activation", mutates_args=(), device_types="cpu")
-def activation(z: Tensor, b: Tensor | None, function: str, algebra: str) -> Tensor:
-    parts = gate.read_reals(_array(z), "z")
-    out = np.empty(parts.shape, parts.dtype)
-    _kernel(function, algebra, parts).value(parts, out, _shifts(b, parts))
-    return _tensor(out)
-
-
-@torch.library.custom_op("hyperkernels::activation_backward", mutates_args=(), device_types="cpu")
-def activation_backward(
-    z: Tensor, b: Tensor | None, grad: Tensor, function: str, algebra: str
-) -> tuple[Tensor, Tensor]:
-    parts, gradient = (gate.read_reals(_array(t), "z") for t in (z, grad.expand_as(z)))
-    out = np.empty(parts.shape, parts.dtype)
-    at_b = np.empty((0, 1) if b is None else (*parts.shape[:-1], 1), parts.dtype)
-    _kernel(function, algebra, parts).backward(parts, gradient, out, _shifts(b, parts), at_b)
-    return _tensor(out), _tensor(at_b[..., 0])
-
-
-@torch.library.custom_op("hyperkernels::linear", mutates_args=(), device_types="cpu")
-def linear(x: Tensor, weight: Tensor, bias: Tensor | None, algebra: str) -> Tensor:
-    given = [gate.array(_array(t), _algebra(algebra)) for t in (x, weight, bias) if t is not None]
-    return _tensor(gate.parts(linear_on_arrays(*given))).view(*x.shape[:-2], *weight.shape[::2])
-
-
-@torch.library.custom_op("hyperkernels::linear_backward", mutates_args=(), device_types="cpu")
-def linear_backward(x: Tensor, weight: Tensor, grad: Tensor, algebra: str) -> tuple[Tensor, Tensor]:
-    count, found = x.shape[:-2].numel(), _algebra(algebra)
-    samples, weights, gradient = (
-        gate.checked_parts(gate.read_reals(_array(t), "a tensor"), found)
-        for t in (
-            x.reshape(count, *weight.shape[1:]),
-            weight,
-            grad.reshape(count, *weight.shape[::2]),
-        )
-    )
-    at_x, at_weight = linear_gradients(found, samples, weights, gradient)
-    return _tensor(at_x.reshape(x.shape)), _tensor(at_weight)
-
-
-activation.register_fake(lambda z, *_: z.new_empty(z.shape))
-activation_backward.register_fake(
-    lambda z, b, *_: (z.new_empty(z.shape), z.new_empty((0,) if b is None else z.shape[:-1]))
-)
-linear.register_fake(lambda x, weight, *_: x.new_empty((*x.shape[:-2], *weight.shape[::2])))
-linear_backward.register_fake(lambda x, w, *_: (x.new_empty(x.shape), w.new_empty(w.shape)))
-
-
-def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.save_for_backward(*(value for value in inputs if not isinstance(value, str)))
-    ctx.texts = [value for value in inputs if isinstance(value, str)]
-
-
-def _activation_gradients(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    z, b = ctx.saved_tensors
-    at_z, at_b = activation_backward(z, b, grad, *ctx.texts)
-    return at_z, None if b is None else at_b.sum_to_size(b.shape), None, None
-
-
-def _linear_gradients(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    x, weight, bias = ctx.saved_tensors
-    at_x, at_weight = linear_backward(x, weight, grad, *ctx.texts)
-    return at_x, at_weight, None if bias is None else grad.sum_to_size(bias.shape), None
-
-
-def _no_second_derivative(ctx: Any, *grads: Tensor) -> NoReturn:
+def second_derivative(grad: Tensor) -> Tensor:
     raise NotImplementedError("hyperkernels has first derivatives only, not a second derivative")
 
 
-activation.register_autograd(_activation_gradients, setup_context=_save)
-linear.register_autograd(_linear_gradients, setup_context=_save)
-activation_backward.register_autograd(_no_second_derivative)
-linear_backward.register_autograd(_no_second_derivative)
+# An operator, so that it fails only if it runs: `torch.compile` traces backward passes in advance.
+_refuse = _plain_operator(second_derivative, lambda grad: grad.new_empty(()))
+
+
+def _function(kernel: Callable[..., Any], fake: Callable[..., Any], per_sample: set[str]) -> Any:
+    """A kernel as an `autograd.Function` that refuses to be differentiated.
+
+    Args:
+        kernel: It does the work.
+        fake: It gives empty results of the right shapes.
+        per_sample: The arguments whose leading axes are samples, and so are those of each result.
+    """
+    operator = _plain_operator(kernel, fake)
+    takes_samples = [name in per_sample for name in inspect.signature(kernel).parameters]
+
+    class Kernel(torch.autograd.Function):
+        @staticmethod
+        def forward(*arguments: Any) -> Any:
+            return operator(*arguments)
+
+        @staticmethod
+        def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+            ctx.shapes = [getattr(value, "shape", None) for value in inputs]
+
+        @classmethod
+        def vmap(cls, info: Any, axes: tuple[int | None, ...], *arguments: Any) -> Any:
+            return _mapped(cls.apply, takes_samples, info.batch_size, axes, arguments), 0
+
+        @staticmethod
+        def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+            refusal = _refuse(grads[0])
+            return tuple(None if shape is None else refusal.expand(shape) for shape in ctx.shapes)
+
+        @staticmethod
+        def jvp(ctx: Any, *tangents: Tensor) -> Tensor:
+            return second_derivative(tangents[0])
+
+    # `apply` asks for the signature at every call, and would work it out each time.
+    Kernel.forward.__signature__ = inspect.signature(Kernel.forward)  # type: ignore[attr-defined]
+    return Kernel
+
+
+def _mapped(
+    call: Callable[..., Any],
+    takes_samples: list[bool],
+    size: int,
+    axes: tuple[int | None, ...],
+    arguments: tuple[Any, ...],
+) -> Any:
+    """`vmap`: one call if the mapped axis can be one more axis of samples, and otherwise a loop."""
+    given = list(zip(arguments, axes, takes_samples, strict=True))
+    if all(axis is None or is_samples for _, axis, is_samples in given):
+        return call(*(_leading(a, axis, size) if joins else a for a, axis, joins in given))
+    results = [
+        call(*(a if axis is None else a.select(axis, k) for a, axis, _ in given))
+        for k in range(size)
+    ]
+    if isinstance(results[0], Tensor):
+        return torch.stack(results)
+    return tuple(map(torch.stack, zip(*results, strict=True)))
+
+
+def _leading(tensor: Tensor | None, axis: int | None, size: int) -> Tensor | None:
+    if tensor is None:
+        return None
+    return tensor.expand(size, *tensor.shape) if axis is None else tensor.movedim(axis, 0)
+
+
+def _like_z(z: Tensor, *_: Any) -> Tensor:
+    return z.new_empty(z.shape)
+
+
+def _like_z_and_b(z: Tensor, b: Tensor | None, *_: Any) -> tuple[Tensor, Tensor]:
+    return _like_z(z), z.new_empty((*z.shape[:-1], 0 if b is None else 1))
+
+
+def _like_product(x: Tensor, weight: Tensor, *_: Any) -> Tensor:
+    return x.new_empty((*x.shape[:-2], *weight.shape[::2]))
+
+
+def _like_factors(x: Tensor, weight: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
+    return x.new_empty(x.shape), weight.new_empty(weight.shape)
+
+
+_ActivationValue = _function(kernels.activation, _like_z, {"z", "b"})
+_ActivationBackward = _function(kernels.activation_backward, _like_z_and_b, {"z", "b", "grad"})
+_ActivationTangent = _function(kernels.activation_tangent, _like_z, {"z", "b", "dz", "db"})
+_LinearValue = _function(kernels.linear, _like_product, {"x"})
+_LinearBackward = _function(kernels.linear_backward, _like_factors, set())
+_LinearTangent = _function(kernels.linear_tangent, _like_product, {"x", "dx"})
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.save_for_backward(*inputs[:2])
+    ctx.save_for_forward(*inputs[:2])
+    ctx.texts = [value for value in inputs if isinstance(value, str)]
+
+
+class _Activation(_ActivationValue):  # type: ignore[misc, valid-type]
+    setup_context = staticmethod(_save)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        z, b = ctx.saved_tensors
+        at_z, at_b = _ActivationBackward.apply(z, b, grad, *ctx.texts)
+        return at_z, None if b is None else at_b.squeeze(-1), None, None
+
+    @staticmethod
+    def jvp(ctx: Any, dz: Tensor, db: Tensor | None, *_: None) -> Any:
+        return _ActivationTangent.apply(*ctx.saved_tensors, dz, db, *ctx.texts)
+
+
+class _Linear(_LinearValue):  # type: ignore[misc, valid-type]
+    setup_context = staticmethod(_save)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        at_x, at_weight = _LinearBackward.apply(*ctx.saved_tensors, grad, *ctx.texts)
+        # Autograd sums a gradient over the axes along which its input was broadcast.
+        return at_x, at_weight, grad if ctx.needs_input_grad[2] else None, None
+
+    @staticmethod
+    def jvp(ctx: Any, dx: Tensor, dweight: Tensor, dbias: Tensor | None, _: None) -> Any:
+        return _LinearTangent.apply(*ctx.saved_tensors, dx, dweight, dbias, *ctx.texts)
+
+
+def _wants_derivatives(arguments: tuple[Any, ...]) -> bool:
+    is_recording = torch.is_grad_enabled()
+    return any(
+        (is_recording and value.requires_grad) or unpack_dual(value).tangent is not None  # type: ignore[no-untyped-call]
+        for value in arguments
+        if isinstance(value, Tensor)
+    )
+
+
+def _differentiable(
+    kernel: Callable[..., Tensor], function: Any, prepared: Callable[..., tuple[Any, ...]]
+) -> Callable[..., Tensor]:
+    def run(*arguments: Any) -> Any:
+        call = function.apply if _wants_derivatives(arguments) else function.forward
+        return call(*prepared(*arguments))
+
+    def run_transformed(*arguments: Any) -> Any:
+        return function.apply(*prepared(*arguments))
+
+    operator: Callable[..., Tensor] = _define(kernel.__name__, kernel)
+    _LIBRARY.impl(operator, run, "CompositeImplicitAutograd")
+    # Under `torch.func` a Function must be entered first, before any transform has begun its work.
+    _LIBRARY.impl(operator, run_transformed, "FuncTorchDynamicLayerFrontMode")
+    return operator
+
+
+def _with_b_for_each(z: Tensor, b: Tensor | None, *texts: str) -> tuple[Any, ...]:
+    return z, None if b is None else b.expand(z.shape[:-1]), *texts
+
+
+activation = _differentiable(kernels.activation, _Activation, _with_b_for_each)
+linear = _differentiable(kernels.linear, _Linear, lambda *arguments: arguments)

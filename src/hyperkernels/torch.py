@@ -4,9 +4,13 @@ Real and complex tensors are native. Other algebras carry their components on th
 """
 
 import json
-from typing import Any
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, Self
 
 from hyperkernels._checks import needing_extra, whole_number
+from hyperkernels.activations.activation import Activation as Function
 from hyperkernels.activations.activation import ActivationLike
 from hyperkernels.activations.activation import activation as find_activation
 from hyperkernels.algebras.algebra import Algebra
@@ -16,7 +20,7 @@ with needing_extra("torch"):
     import torch
     from torch import Tensor
 
-    from hyperkernels import _torch_ops
+    from hyperkernels import _torch_kernels, _torch_ops
 
 __all__ = ["Activation", "Linear", "activation", "linear"]
 
@@ -24,7 +28,7 @@ __all__ = ["Activation", "Linear", "activation", "linear"]
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _describe_algebra(algebra: str | Algebra) -> tuple[str, int]:
     found = find_algebra(algebra)
-    return _torch_ops.algebra_text(found), found.dim
+    return _torch_kernels.algebra_text(found), found.dim
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
@@ -64,10 +68,30 @@ def _numbers(parts: Tensor, algebra: str) -> Tensor:
     return parts.squeeze(-1) if algebra == "real" else parts
 
 
+def _check_bias(b: Tensor, shape: torch.Size) -> None:
+    _require_cpu(b)
+    if b.is_complex():
+        raise ValueError(f"modReLU's b must be real, got {b.dtype}")
+    if b.ndim == 1 and len(shape) > 2 and 1 < b.shape[0] == shape[1]:
+        units, ones = b.shape[0], (1,) * (len(shape) - 2)
+        raise ValueError(
+            f"modReLU's b of shape ({units},) is ambiguous on numbers of shape {tuple(shape)}: "
+            f"give it the shape {(units, *ones)} for one per channel, "
+            f"or {(1, *ones, shape[-1])} for one along the last axis"
+        )
+    if b.ndim > len(shape) or any(
+        size != 1 and size != wanted
+        for size, wanted in zip(b.shape[::-1], shape[::-1], strict=False)
+    ):
+        raise ValueError(
+            f"modReLU's b must broadcast to the numbers' shape {tuple(shape)}, got {tuple(b.shape)}"
+        )
+
+
 def _activate(z: Tensor, b: Tensor | None, function: str, algebra: str, dim: int) -> Tensor:
     parts = _parts(z, algebra, dim)
     if b is not None:
-        _require_cpu(b)
+        _check_bias(b, parts.shape[:-1])
         b = b.to(parts.dtype)
     return _numbers(_torch_ops.activation(parts, b, function, algebra), algebra)
 
@@ -90,14 +114,32 @@ def _split_bias(name: ActivationLike, parameters: dict[str, Any]) -> Tensor | No
     return None
 
 
+def _constant(name: str, value: Any) -> Any:
+    """A parameter as a number that a compiled graph may keep, until it is given another."""
+    if isinstance(value, Tensor):
+        raise TypeError(
+            f"{name} must be a number, got a tensor: only modReLU's b can be a tensor, or be "
+            f"trained. Pass {name}.item() to fix its value"
+        )
+    if not torch.compiler.is_compiling():
+        return value
+    if not isinstance(value, int | float):
+        raise TypeError(f"under torch.compile, {name} must be a Python number: pass float({name})")
+    # The compiler traces a number that changes as a symbol. These calls make it check the value.
+    return math.fsum([value]) if isinstance(value, float) else operator.index(value)
+
+
+def _constants(parameters: dict[str, Any]) -> dict[str, Any]:
+    return {name: _constant(name, value) for name, value in parameters.items()}
+
+
 def activation(
     z: Tensor, name: ActivationLike, algebra: str | Algebra = "complex", **parameters: Any
 ) -> Tensor:
     """Apply an activation. modReLU's `b` may be a tensor that broadcasts to the numbers' shape."""
     b = _split_bias(name, parameters)
-    return _activate(
-        z, b, _describe_function(name, algebra, **parameters), *_describe_algebra(algebra)
-    )
+    function = _describe_function(name, algebra, **_constants(parameters))
+    return _activate(z, b, function, *_describe_algebra(algebra))
 
 
 def linear(
@@ -110,7 +152,8 @@ def linear(
 class Activation(torch.nn.Module):
     """An activation, by name or from `hk.activation` or `hk.partitioned`.
 
-    To train modReLU's bias, pass `b=torch.nn.Parameter(...)`, of any shape that broadcasts.
+    To train modReLU's bias, pass `b=torch.nn.Parameter(...)`, of any shape that broadcasts:
+    (units,) after a `Linear`, or (channels, 1, 1) for images.
     """
 
     b: Tensor | None
@@ -124,8 +167,28 @@ class Activation(torch.nn.Module):
             self.b = b
         else:
             self.register_buffer("b", b)
-        self.function, self.algebra = find_activation(name, **parameters), find_algebra(algebra)
-        self._described = _describe_function(self.function, algebra), *_describe_algebra(algebra)
+        self.algebra = find_algebra(algebra)
+        self.function = find_activation(name, **_constants(parameters))
+
+    @property
+    def function(self) -> Function:
+        """The `hk.activation` that it applies. Set it to change a parameter."""
+        return _torch_kernels.activation_of(self._described[0])
+
+    @function.setter
+    def function(self, function: ActivationLike) -> None:
+        found = find_activation(function)
+        if self.b is not None and found.name != "modrelu":
+            raise ValueError(f"this module holds modReLU's b, so it cannot become {found.name}")
+        self._described = _describe_function(found, self.algebra), *_describe_algebra(self.algebra)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        def keeping_real(b: Tensor) -> Tensor:
+            """`model.to(torch.complex128)` asks for more precision, not for a complex b."""
+            converted = fn(b)
+            return converted.real.clone() if converted.is_complex() else converted
+
+        return super()._apply(keeping_real, recurse)  # type: ignore[no-untyped-call, no-any-return]
 
     def forward(self, z: Tensor) -> Tensor:
         return _activate(z, self.b, *self._described)
@@ -157,6 +220,18 @@ class Linear(torch.nn.Module):
         offsets = torch.zeros(self.outputs, dim, dtype=real)
         self.weight = torch.nn.Parameter(_numbers(weight, self.algebra.name))
         self.bias = torch.nn.Parameter(_numbers(offsets, self.algebra.name)) if bias else None
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        def keeping_kind(tensor: Tensor) -> Tensor:
+            converted = fn(tensor)
+            if tensor.is_complex() and not converted.is_complex():
+                raise TypeError(
+                    f"converting a complex Linear to {converted.dtype} would drop its imaginary "
+                    "parts: use torch.complex64 or torch.complex128"
+                )
+            return converted
+
+        return super()._apply(keeping_kind, recurse)  # type: ignore[no-untyped-call, no-any-return]
 
     def forward(self, x: Tensor) -> Tensor:
         return _multiply(x, self.weight, self.bias, *self._described)

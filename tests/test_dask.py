@@ -1,6 +1,9 @@
+from copy import deepcopy
+
 import dask.array
 import numpy as np
 import pytest
+import torch
 from distributed import Client, LocalCluster
 from support import numbers
 
@@ -33,3 +36,32 @@ def test_functions_need_their_classes_and_get_one_thread():
     with pytest.raises(ValueError, match="classes="):
         hk.dask.sweep(threads, SQUARE)
     assert (hk.dask.sweep(threads, SQUARE, 20, 7, classes=range(99)).compute()[:, 1:] == 1).all()
+
+
+def test_threads_leave_a_module_in_training_mode_untouched():
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Linear(2, 4), torch.nn.BatchNorm1d(4))
+    state, points = (
+        deepcopy(model.state_dict()),
+        hk.Plane([0, 0], [1, 0], [0, 1], SQUARE).points(64),
+    )
+    wanted = deepcopy(model).eval()(torch.tensor(points).float().view(-1, 2)).argmax(1).view(64, 64)
+    lazy = hk.dask.sweep(model, SQUARE, 64, 8)
+    assert np.array_equal(lazy.compute(scheduler="threads", num_workers=4), wanted)
+    torch.testing.assert_close(model.state_dict(), state)
+    assert all(part.training for part in model.modules())
+    torch.nn.init.zeros_(model[0].weight)  # too late to change the lazy array
+    assert np.array_equal(lazy.compute(scheduler="threads"), wanted)
+
+
+def test_chunks_part_one_score_alike():
+    def ramp(points):
+        return np.clip(points[:, 0], 0, 1)
+
+    x = np.linspace(-2, 2, 20)
+    with pytest.raises(ValueError, match="threshold="):
+        hk.dask.sweep(ramp, SQUARE, 20, 4, classes=[0, 1])
+    assert (hk.dask.sweep(ramp, SQUARE, 20, 4, threshold=0.5).compute() == (x > 0.5)).all()
+    assert (hk.dask.sweep(lambda p: 3 * ramp(p) - 1, SQUARE, 20, 4).compute() == (x > 1 / 3)).all()
+    net = hk.Network([hk.Dense([[1.0, 0]])])
+    assert (hk.dask.sweep(net, SQUARE, 20, 4, threshold=1).compute() == (x > 1)).all()

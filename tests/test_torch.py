@@ -174,3 +174,76 @@ if __name__ == "__main__":
         torch.testing.assert_close(
             torch.load(tmp_path / f"{rank}.pt"), torch.load(tmp_path / "None.pt")
         )
+
+
+@pytest.mark.filterwarnings("ignore:Casting complex", "ignore:Complex modules")
+def test_changing_the_dtype_loses_nothing():
+    shifts = nn.Parameter(-torch.rand(3) / 9)
+    model = nn.Sequential(hkt.Linear(2, 3), hkt.Activation("modrelu", b=shifts))
+    x = torch.randn(5, 2, dtype=torch.cfloat)
+    before = model(x)
+    for convert in (model.to, model.type):
+        with pytest.raises(TypeError, match="imaginary parts"):
+            convert(torch.float64)
+    assert torch.equal(model(x), before)
+    torch.testing.assert_close(model.to(torch.complex128)(x).cfloat(), before)
+    assert (model[0].weight.dtype, model[1].b.dtype) == (torch.complex128, torch.float64)
+    assert hkt.Linear(2, 3, "dual").to(torch.float64).weight.dtype == torch.float64
+
+
+def test_modrelus_b_goes_along_the_axis_that_was_meant():
+    z, b = torch.randn(2, 3, 3, 3, dtype=torch.cfloat), -torch.rand(3)
+    for numbers_, shifts in [
+        (z, b.view(3, 1, 1)),
+        (z, b.view(1, 1, 1, 3)),
+        (z[:, :2], b),
+        (z[0, 0], b),
+    ]:
+        wanted = (numbers_.abs() + shifts).relu() * numbers_.sgn()
+        torch.testing.assert_close(hkt.activation(numbers_, "modrelu", b=shifts), wanted)
+    for images in (z, z[..., :2], z[:, :, 0]):
+        with pytest.raises(ValueError, match=r"shape \(3, 1(, 1)?\) for one per channel"):
+            hkt.activation(images, "modrelu", b=b)
+    for shifts, message in [(b[:2], "must broadcast"), (b * 1j, "must be real")]:
+        with pytest.raises(ValueError, match=message):
+            hkt.activation(z[0, 0], "modrelu", b=shifts)
+
+
+def replaced_forward():
+    layer = nn.Linear(2, 3)
+    layer.forward = lambda x: -nn.functional.linear(x, layer.weight, layer.bias)
+    return [layer]
+
+
+@pytest.mark.parametrize(
+    "algebra, modules, converts",
+    [
+        ("quaternion", lambda: [hkt.Linear(2, 4, "quaternion"), nn.Linear(4, 4)], False),
+        ("dual", lambda: [hkt.Linear(2, 4, "dual"), hkt.Linear(4, 3, "hyperbolic")], False),
+        ("real", lambda: [nn.Linear(2, 4), nn.Softplus(), hkt.Linear(4, 3)], False),
+        ("real", lambda: [nn.Linear(2, 4), nn.ReLU(), nn.Sigmoid(), hkt.Linear(4, 3)], True),
+        ("real", replaced_forward, False),
+        (
+            "complex",
+            lambda: [hkt.Linear(2, 3), hkt.Activation("modrelu", b=-torch.rand(1, 3))],
+            True,
+        ),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Complex modules")
+def test_from_torch_is_equal_or_refuses_and_the_sweep_is_right(rng, algebra, modules, converts):
+    torch.manual_seed(1)
+    model = nn.Sequential(*modules()).double()
+    for layer in model:
+        if isinstance(layer, hkt.Linear) and layer.weight.is_complex():
+            layer.to(torch.complex128)
+    plane = hk.Plane(*numbers(rng, algebra, (3, 2)), (-3, 3, -3, 3))
+    points = plane.points(30).reshape(900, 2)
+    outputs = model(tensor(points)).detach().numpy()
+    if converts:
+        assert_close(hk.Network.from_torch(model)(points), outputs)
+    else:
+        with pytest.raises(TypeError, match="cannot convert"):
+            hk.Network.from_torch(model)
+    wanted = outputs.real.reshape(900, outputs.shape[1], -1)[..., 0].argmax(axis=1)
+    assert np.array_equal(hk.sweep(model, plane, 30).labels.ravel(), wanted)

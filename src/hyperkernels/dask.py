@@ -4,8 +4,8 @@ from functools import cache
 from typing import Any
 
 from hyperkernels._checks import Array, needing_extra
-from hyperkernels.boundaries import sweeps
-from hyperkernels.boundaries.callables import as_network
+from hyperkernels.boundaries import sweeps, torch_modules
+from hyperkernels.boundaries.callables import Predictions, as_network
 from hyperkernels.boundaries.planes import Grid
 
 with needing_extra("dask"):
@@ -35,19 +35,25 @@ def sweep(
     *,
     method: str = "auto",
     classes: Any = None,
+    threshold: float | None = None,
 ) -> Any:
     """A lazy array equal to `hk.sweep(model, plane, shape).labels`.
 
-    `chunks` is as for `dask.array`, and the rest as for `hk.sweep`. A plain function needs
-    `classes`, so that every chunk numbers them alike.
+    `chunks` is as for `dask.array`, and the rest as for `hk.sweep`. A function that returns
+    labels needs `classes`, so that every chunk numbers them alike.
     """
     whole, net = Grid.of(shape).whole, as_network(model)
-    if net is None and classes is None and not hasattr(model, "classes_"):
-        raise ValueError("a function's chunks could number its labels differently: pass classes=")
-    task = {"model": model, "plane": plane, "shape": whole, "method": method, "classes": classes}
+    task: dict[str, Any] = {"plane": plane, "shape": whole, "method": method}
+    task |= {"classes": classes, "threshold": threshold}
     # One pixel checks the arguments now, and fixes the plane and the labels' type.
-    probe = sweeps.sweep(**task, window=(slice(1), slice(1)), progress=False)
-    task |= {"model": model if net is None else net.copy(), "plane": probe.plane}
+    probe = sweeps.sweep(model, **task, window=(slice(1), slice(1)), progress=False)
+    if isinstance(probe.source, Predictions) and not probe.source.has_fixed_classes:
+        raise ValueError("a function's chunks could number its labels differently: pass classes=")
+    if net is not None:
+        model = net.copy()
+    elif torch_modules.is_module(model):
+        model = torch_modules.evaluation_copy(model)
+    task |= {"model": model, "plane": probe.plane}
     return dask.array.map_blocks(
         _chunk,
         dask.delayed(task, traverse=False),

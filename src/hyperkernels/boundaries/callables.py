@@ -1,28 +1,26 @@
 """Sweeps of other libraries' models and of plain functions, a chunk of pixels at a time."""
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from hyperkernels._checks import Array, allocate
+from hyperkernels._checks import Array, allocate, real_number
 from hyperkernels._progress import Report
 from hyperkernels.algebras import gate
 from hyperkernels.algebras.algebra import REAL
 from hyperkernels.algebras.gate import Numbers
 from hyperkernels.algebras.hyperarray import HyperArray
-from hyperkernels.boundaries.planes import Plane, plane_for
+from hyperkernels.boundaries import estimators, torch_modules
+from hyperkernels.boundaries.planes import Grid, Plane, plane_for
 from hyperkernels.networks.conversion import UnknownModuleError
+from hyperkernels.networks.dense import Dense
 from hyperkernels.networks.labels import as_labels, distinct, encode, label_type
 from hyperkernels.networks.network import Network
 
 CHUNK_PIXELS, CHUNK_REALS = 2**14, 2**20
 MAX_FOUND_CLASSES = 2**16 - 1
-
-
-def _is_module(model: Any) -> bool:
-    return "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module)
+PROBE_POINTS = 2**12
 
 
 def as_network(model: Any) -> Network | None:
@@ -33,7 +31,7 @@ def as_network(model: Any) -> Network | None:
         return getattr(model, "network_", None)
     if type(model).__name__ == "MLPClassifier" and type(model).__module__.startswith("sklearn."):
         return Network.from_sklearn(model)
-    if _is_module(model):
+    if torch_modules.is_module(model):
         try:
             return Network.from_torch(model)
         except UnknownModuleError:
@@ -41,62 +39,91 @@ def as_network(model: Any) -> Network | None:
     return None
 
 
+def swept_network(model: Any, threshold: float | None) -> Network | None:
+    """`as_network`, with its one output parted at the threshold if there is one."""
+    net = as_network(model)
+    if threshold is None:
+        return net
+    threshold = real_number("threshold", threshold)
+    if hasattr(estimators.owner(model), "classes_"):
+        raise ValueError(
+            "threshold= parts one score, but a classifier predicts labels: "
+            "sweep lambda x: model.predict_proba(x)[:, 1]"
+        )
+    if net is None:
+        return None
+    if net.layers[-1].outputs != 1 or net.readout != "real":
+        raise ValueError(
+            "threshold= needs one output under the 'real' readout, "
+            f"got {net.layers[-1].outputs} under {net.readout!r}"
+        )
+    lead = Dense(np.ones((1, 1), net.dtype), -threshold)
+    return Network([*net.layers, lead], classes=net.classes)
+
+
 def plane_of(model: Any, net: Network | None, plane: Any) -> Plane:
-    if not isinstance(plane, Plane) and hasattr(model, "n_features_in_"):
-        first = model.steps[0][1] if hasattr(model, "steps") else model
-        plane = plane_for(plane, getattr(first, "input_algebra_", REAL), model.n_features_in_)
+    if torch_modules.is_module(model):
+        inputs = torch_modules.module_inputs(model)
+    else:
+        inputs = None if isinstance(plane, Plane) else estimators.estimator_inputs(model)
+    if inputs is not None:
+        plane = plane_for(plane, *inputs)
     if net is not None:
         return plane_for(plane, net.algebra, net.layers[0].inputs)
     return plane if isinstance(plane, Plane) else plane_for(plane, REAL, 2)
 
 
-def _call_module(module: Any, points: Numbers) -> Numbers:
-    torch = sys.modules["torch"]
-    batch = torch.from_numpy(points.parts if isinstance(points, HyperArray) else points)
-    like = next(module.parameters(), torch.zeros(0))
-    dtype = like.dtype.to_real()
-    batch = batch.to(like.device, dtype.to_complex() if batch.is_complex() else dtype)
-    modes = {part: part.training for part in module.modules()}
-    try:
-        with torch.no_grad():
-            result = module.eval()(batch).numpy(force=True)
-    finally:
-        for part, mode in modes.items():
-            part.training = mode
-    return gate.array(result, points.algebra) if result.ndim == 3 else result
-
-
 def _predictor(model: Any) -> Callable[[Numbers], Any]:
-    if _is_module(model):
-        return lambda points: _call_module(model, points)
-    if hasattr(model, "feature_names_in_") and "pandas" in sys.modules:
-        frame = sys.modules["pandas"].DataFrame
-        return lambda points: model.predict(frame(points, columns=model.feature_names_in_))
-    predict = getattr(model, "predict", model)
-    if not callable(predict):
+    if torch_modules.is_exported(model):
+        model = model.module()
+    if torch_modules.is_module(model):
+        return torch_modules.ModuleFunction(model)
+    if callable(getattr(estimators.owner(model), "predict", None)):
+        return estimators.EstimatorFunction(model)
+    if not callable(model):
         raise TypeError(
             f"a model must be an hk.Network, a fitted estimator or a callable, got {model!r:.80}"
         )
-    return predict  # type: ignore[no-any-return]
+    return model  # type: ignore[no-any-return]
 
 
-class _ScoresAfterAll(Exception):
-    """One float per point looked like labels, until one was not whole."""
+def _default_threshold(scores: Array) -> float:
+    if scores.size and 0 <= scores.min() < 0.5 < scores.max() <= 1:
+        raise ValueError(
+            "the model's one score stays within [0, 1], like a probability, and a score is parted "
+            "at 0 by default: pass threshold=0.5, or wherever its two classes meet"
+        )
+    return 0.0
+
+
+class _ScoresAfterAll(ValueError):
+    """One float per point looked like labels on the probe, until these were not whole."""
+
+    def __init__(self, scores: Array) -> None:
+        super().__init__("the model gave whole labels, and now a fraction: pass threshold=")
+        self.scores = scores
 
 
 class Predictions:
     """Turns a model's answers into class numbers.
 
-    An answer is one label per point, or scores: a column per class, or one float whose sign
-    picks between two. A point whose answer is not finite is undefined, and numbered -1.
+    An answer is one label per point, or scores: a column per class, or one number that picks the
+    second of two where it exceeds a threshold. A point whose answer is not finite is undefined,
+    and numbered -1.
+
+    Attributes:
+        threshold: The one given, or else the one decided on. None while answers are labels.
     """
 
-    def __init__(self, model: Any, plane: Plane, classes: Any) -> None:
-        self.model, self.plane = model, plane
-        classes = getattr(model, "classes_", None) if classes is None else classes
+    def __init__(self, model: Any, plane: Plane, classes: Any, threshold: float | None) -> None:
+        self.predict, self.plane = _predictor(model), plane
+        classes = estimators.known_classes(model) if classes is None else classes
         self.named = None if classes is None else as_labels(classes, "classes")
         self.classes = self.named
-        self.floats_are_scores = False
+        self.threshold = None if threshold is None else real_number("threshold", threshold)
+        self.is_probability = torch_modules.ends_in_probability(model)
+        self.probed: Array | None = None
+        self.has_fixed_classes = self.named is not None  # or else they grow as labels turn up
 
     def labels_at(self, x: Array, y: Array) -> Array:
         step = self._chunk()
@@ -106,38 +133,71 @@ class Predictions:
     def _chunk(self) -> int:
         return max(1, min(CHUNK_PIXELS, CHUNK_REALS // self.plane.vectors[0].size))
 
-    def _numbers(self, x: Array, y: Array) -> Array:
-        answer = _predictor(self.model)(self.plane.at(x, y))
+    def _answers(self, x: Array, y: Array) -> tuple[Array, Array, bool]:
+        """The (defined points, columns) real answers, which are defined, and if they were real."""
+        answer = self.predict(self.plane.at(x, y))
         values = answer.real if isinstance(answer, HyperArray) else gate.unmasked(answer, "labels")
+        if values.shape[2:] == (1,):
+            values = values[..., 0]
         if values.ndim not in (1, 2) or len(values) != len(x) or not values.size:
             raise ValueError(
                 f"for {len(x)} points the model must return labels ({len(x)},) or scores "
                 f"({len(x)}, classes), got shape {values.shape}"
             )
-        values = values.reshape(len(x), -1)
         defined: Any = np.ones(len(x), bool)
         if values.dtype.kind in "fc":
             defined = np.isfinite(gate.parts(answer)).reshape(len(x), -1).all(axis=1)
+        is_real = values.dtype.kind != "c" and not isinstance(answer, HyperArray)
+        return values.reshape(len(x), -1)[defined].real, defined, is_real
+
+    def _numbers(self, x: Array, y: Array) -> Array:
+        values, defined, is_real = self._answers(x, y)
+        is_one_float = values.shape[1] == 1 and values.dtype.kind == "f"
+        if is_one_float and self.threshold is None and self.probed is None:
+            self._decide(is_real)
         numbers = np.full(len(x), -1)
-        is_number = values.dtype.kind == "c" or isinstance(answer, HyperArray)
-        if values.shape[1] > 1 or is_number or self.floats_are_scores:
-            numbers[defined] = self._from_scores(values[defined].real)
+        if values.shape[1] > 1 or self.threshold is not None:
+            numbers[defined] = self._from_scores(values)
         elif defined.any():
-            numbers[defined] = self._from_labels(values[defined, 0])
+            numbers[defined] = self._from_labels(values[:, 0])
         return numbers
+
+    def _decide(self, is_real: bool) -> None:
+        """What one float means. Only the plane decides, so that every window decides alike."""
+        if self.is_probability:
+            self.threshold = 0.5
+            return
+        x0, x1, y0, y1 = self.plane.extent
+        # Scattered, since on a lattice a score may happen to be whole throughout.
+        inside = np.random.default_rng(0).uniform((x0, y0), (x1, y1), (PROBE_POINTS, 2))
+        points = np.vstack([inside, [(x0, y0), (x0, y1), (x1, y0), (x1, y1)]])
+        chunks = np.split(points, range(self._chunk(), len(points), self._chunk()))
+        self.probed = np.concatenate([self._answers(*chunk.T)[0].ravel() for chunk in chunks])
+        if not (is_real and self._are_labels(self.probed)):
+            self.threshold = _default_threshold(self.probed)
+
+    def _are_labels(self, floats: Array) -> bool:
+        is_named = self.named is not None and np.isin(floats, self.named).all()
+        return bool(is_named or (floats % 1 == 0).all())
 
     def _from_scores(self, scores: Array) -> Array:
         count = max(2, scores.shape[1])
         self.classes = np.arange(count) if self.named is None else self.named
+        self.has_fixed_classes = True
         if len(self.classes) != count:
             raise ValueError(f"the model scores {count} classes, got {len(self.classes)} labels")
-        return scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1)
+        if self.threshold is None:
+            return np.asarray(scores.argmax(axis=1))
+        if scores.shape[1] > 1 or scores.dtype.kind not in "biuf":
+            raise ValueError(
+                f"threshold= needs one number per point, got {scores.shape[1]} of {scores.dtype}"
+            )
+        return scores[:, 0] > self.threshold
 
     def _from_labels(self, labels: Array) -> Array:
         found = distinct(labels)
-        is_named = self.named is not None and np.isin(found, self.named).all()
-        if found.dtype.kind == "f" and not is_named and (found % 1 != 0).any():
-            raise _ScoresAfterAll
+        if found.dtype.kind == "f" and not self._are_labels(found):
+            raise _ScoresAfterAll(found)
         if self.named is None:
             known = found[:0] if self.classes is None else self.classes
             self.classes = np.concatenate([known, np.setdiff1d(found, known)])
@@ -146,12 +206,16 @@ class Predictions:
         assert self.classes is not None
         return encode(labels, self.classes)
 
-    def sweep(self, x: Array, y: Array, report: Report) -> tuple[Array, Array]:
+    def sweep(self, grid: Grid, report: Report) -> tuple[Array, Array]:
         """The labels of a grid, and the classes."""
+        x, y = grid.axes(self.plane.extent)
         try:
             stored = self._fill(x, y, report)
-        except _ScoresAfterAll:
-            self.classes, self.floats_are_scores = self.named, True
+        except _ScoresAfterAll as late:
+            if grid.shape != grid.whole:  # other windows have taken them for labels
+                raise
+            seen = late.scores if self.probed is None else np.append(self.probed, late.scores)
+            self.classes, self.threshold = self.named, _default_threshold(seen)
             stored = self._fill(x, y, report)
         classes = np.arange(0) if self.classes is None else self.classes
         order = np.argsort(classes) if self.named is None else np.arange(len(classes))

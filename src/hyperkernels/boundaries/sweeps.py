@@ -13,7 +13,7 @@ from hyperkernels.activations.activation import ActivationLike
 from hyperkernels.algebras import gate
 from hyperkernels.algebras.gate import Numbers
 from hyperkernels.algebras.hyperarray import HyperArray
-from hyperkernels.boundaries.callables import Predictions, as_network, plane_of
+from hyperkernels.boundaries.callables import Predictions, plane_of, swept_network
 from hyperkernels.boundaries.planes import Grid, Plane, plane_for
 from hyperkernels.boundaries.regions import Regions
 from hyperkernels.boundaries.sections import (
@@ -100,6 +100,7 @@ def sweep(
     window: tuple[slice, slice] | None = None,
     out: Array | None = None,
     classes: Any = None,
+    threshold: float | None = None,
     progress: bool | None = None,
 ) -> Regions:
     """The model's class at every pixel of a grid on a plane.
@@ -114,13 +115,15 @@ def sweep(
         window: (rows, columns), two slices: sweep only that part of the grid.
         out: An array or `numpy.memmap` for the labels.
         classes: A function's labels, so that all its sweeps number them alike.
+        threshold: For a model with one score: the second class is where it exceeds this. By
+            default 0, or ½ behind a sigmoid; a function that looks like a probability needs it.
         progress: Whether to show a bar; by default, on long sweeps in a terminal or notebook.
     """
     one_of("method", method, ("auto", "dense"))
-    grid, net = Grid.of(shape, window), as_network(model)
+    grid, net = Grid.of(shape, window), swept_network(model, threshold)
     found = plane_of(model, net, plane)
     if net is None:
-        return _sweep_callable(Predictions(model, found, classes), grid, out, progress)
+        return _sweep_callable(Predictions(model, found, classes, threshold), grid, out, progress)
     series = _Series.of(
         net if classes is None else Network(net.layers, net.readout, classes), [found]
     )
@@ -149,7 +152,7 @@ def _sweep_callable(source: Predictions, grid: Grid, out: Any, progress: bool | 
         _check_out(out, grid.shape, None)
     require_memory(grid.shape, 1)
     with progress_bar(progress, "sweep") as report:
-        labels, classes = source.sweep(*grid.axes(source.plane.extent), report)
+        labels, classes = source.sweep(grid, report)
     return _stored(Regions(labels, classes, source.plane, grid, source, 0.0), out, False)
 
 
@@ -195,6 +198,7 @@ def sweep_many(
     bias: Numbers = None,
     activation: ActivationLike = None,
     method: str = "auto",
+    threshold: float | None = None,
     progress: bool | None = None,
 ) -> ManyRegions:
     """Many sweeps in one threaded call: one model on many planes, many on one, or pairs.
@@ -206,6 +210,7 @@ def sweep_many(
         bias: With stacked weights, (neurons,) or one number.
         activation: With stacked weights; "split_step" by default.
         method: As for `sweep`.
+        threshold: As for `sweep`.
         progress: As for `sweep`.
     """
     grid = Grid.of(shape)
@@ -215,6 +220,8 @@ def sweep_many(
     if isinstance(models, HyperArray) or (
         isinstance(models, np.ndarray) and models.dtype != object
     ):
+        if threshold is not None:
+            raise TypeError("threshold= goes with models: stacked neurons are read by quadrant")
         series = [_stacked_neurons(models, bias, activation or "split_step", planes)]
     elif bias is not None or activation is not None:
         raise TypeError("bias and activation go with stacked weights, not with models")
@@ -225,10 +232,12 @@ def sweep_many(
             (m, planes if len(models) == 1 else [planes[k % len(planes)]])
             for k, m in enumerate(models)
         ]
-        nets = [as_network(model) for model in models]
+        nets = [swept_network(model, threshold) for model in models]
         if None in nets:
             found = [
-                sweep(m, p, shape, method=method, progress=progress) for m, ps in pairs for p in ps
+                sweep(m, p, shape, method=method, threshold=threshold, progress=progress)
+                for m, ps in pairs
+                for p in ps
             ]
             return ManyRegions([r.labels[None] for r in found], [[r].__getitem__ for r in found])
         series = [

@@ -1,12 +1,13 @@
 """Layers copied from other libraries' models."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from hyperkernels.activations.activation import Activation, activation
+from hyperkernels._checks import Array
+from hyperkernels.activations.activation import Activation, activation, activations
 from hyperkernels.algebras import gate
+from hyperkernels.algebras.algebra import COMPLEX, REAL, Algebra
 from hyperkernels.algebras.gate import Numbers
 from hyperkernels.networks.dense import Dense
 
@@ -27,38 +28,57 @@ class UnknownModuleError(TypeError, ValueError):
     """A PyTorch module that no layer or activation of ours equals."""
 
 
-def _flattened(module: Any) -> Iterator[Any]:
-    from torch import nn
-
-    # Exact types: a subclass or a hook may compute anything.
-    if module._forward_hooks or module._forward_pre_hooks:
-        raise UnknownModuleError(f"cannot convert {type(module).__name__}: it has forward hooks")
-    if type(module) is nn.Sequential:
-        for child in module:
-            yield from _flattened(child)
-    elif type(module) not in (nn.Identity, nn.Dropout):
-        yield module
+def _unknown(module: Any, reason: str) -> UnknownModuleError:
+    return UnknownModuleError(
+        f"cannot convert {module!r:.80}: {reason}. hk.sweep takes any module as a callable"
+    )
 
 
-def _is_ours(module: Any, name: str) -> bool:
+def is_ours(module: Any, name: str) -> bool:
+    # Exact types, here and below: a subclass may compute anything.
     return (type(module).__module__, type(module).__name__) == ("hyperkernels.torch", name)
 
 
-def _numbers(module: Any, tensor: Any) -> Numbers:
+def torch_steps(module: Any) -> list[Any]:
+    """The modules that run in turn, without those that do nothing in evaluation mode."""
+    from torch import nn
+
+    if type(module) is nn.Sequential:
+        return [step for child in module for step in torch_steps(child)]
+    return [] if type(module) in (nn.Identity, nn.Dropout) else [module]
+
+
+def linear_algebra(module: Any) -> Algebra | None:
+    """The algebra that a linear layer multiplies in, and None for any other module."""
+    from torch import nn
+
+    if type(module) is nn.Linear:
+        return COMPLEX if module.weight.is_complex() else REAL
+    return module.algebra if is_ours(module, "Linear") else None
+
+
+def torch_array(tensor: Any) -> Array:
+    import torch
+
+    # NumPy has no bfloat16, and float32 holds it exactly.
+    wide = tensor.float() if tensor.dtype == torch.bfloat16 else tensor
+    return np.asarray(wide.numpy(force=True))
+
+
+def _numbers(tensor: Any, algebra: Algebra) -> Numbers:
     if tensor is None:
         return None
-    values = tensor.numpy(force=True)
-    ours = _is_ours(module, "Linear") and module.algebra.name != "real"
-    return gate.array(values, module.algebra) if ours else values
+    values = torch_array(tensor)
+    if algebra in (REAL, COMPLEX):
+        return gate.wrap(algebra, gate.embedded(gate.read_as(values, algebra, "weight"), algebra))
+    return gate.array(values, algebra)
 
 
-def _activation(module: Any) -> Activation:
+def _named_activation(module: Any) -> Activation:
     from torch import nn
 
     kind = type(module)
     plain = {nn.ReLU: "relu", nn.Tanh: "tanh", nn.Sigmoid: "sigmoid", nn.SELU: "selu"}
-    if _is_ours(module, "Activation"):
-        return activation(module.function)
     if kind in plain:
         return activation(plain[kind])
     if kind is nn.LeakyReLU:
@@ -69,11 +89,49 @@ def _activation(module: Any) -> Activation:
         return activation("split_gelu")
     if kind is nn.Softplus and module.beta == 1 and module.threshold >= 20:
         return activation("split_softplus")
-    raise UnknownModuleError(
-        f"cannot convert {module!r:.80}: wanted Linear layers and "
-        "ReLU, LeakyReLU, ELU, SELU, GELU, "
-        "Softplus, Sigmoid, Tanh or hyperkernels' own. hk.sweep takes any module as a callable"
+    raise _unknown(
+        module,
+        "wanted Linear layers and ReLU, LeakyReLU, ELU, SELU, GELU, Softplus, Sigmoid, Tanh or "
+        "hyperkernels' own",
     )
+
+
+def _split(f: Activation) -> Activation:
+    return activation(f"split_{f.name.removeprefix('split_')}", **f.parameters)
+
+
+def _activation(module: Any, algebra: Algebra) -> Activation:
+    """What the module does to numbers of this algebra."""
+    if is_ours(module, "Activation"):
+        if module.algebra != algebra:
+            raise _unknown(module, f"it follows a {algebra.name} layer")
+        return activation(module.function)
+    f = _named_activation(module)
+    if algebra is COMPLEX and f.name not in ("sigmoid", "tanh"):
+        raise _unknown(module, "PyTorch does not define it for complex numbers")
+    # On a tensor with a component axis, PyTorch's own activations act on each component.
+    return f if algebra in (REAL, COMPLEX) else _split(f)
+
+
+def _keeping_reals(module: Any, f: Activation) -> Activation:
+    """A real layer's activation in a complex network, which applies it to complex numbers."""
+    f = f if f.name in activations(COMPLEX) else _split(f)
+    if f(0j).imag != 0:
+        raise _unknown(module, "in a complex network it would give real numbers an imaginary part")
+    return f
+
+
+def _unit_shifts(module: Any, units: int) -> Array:
+    if module.b.shape[:-1].numel() != 1 or module.b.numel() not in (1, units):
+        raise _unknown(module, f"wanted one b per unit, got the shape {tuple(module.b.shape)}")
+    return torch_array(module.b).ravel()
+
+
+def _identity_after(last: Dense, module: Any) -> Dense:
+    if not last.algebra.has_unit:
+        raise _unknown(module, "two activations in a row need an algebra with a unit")
+    eye = np.eye(last.outputs, dtype=last.weight_parts.dtype)[..., None]
+    return Dense(gate.wrap(last.algebra, gate.embedded(eye, last.algebra)), trainable=False)
 
 
 def torch_layers(sequential: Any) -> list[Dense]:
@@ -81,25 +139,29 @@ def torch_layers(sequential: Any) -> list[Dense]:
 
     if not isinstance(sequential, torch.nn.Module):
         raise TypeError(f"wanted a torch.nn.Sequential, got {type(sequential).__name__}")
+    for part in sequential.modules():
+        if part._forward_hooks or part._forward_pre_hooks or "forward" in vars(part):
+            raise _unknown(part, "it has forward hooks, or its forward was replaced")
+    steps = torch_steps(sequential)
+    algebras = [linear_algebra(module) for module in steps]
+    if not steps or algebras[0] is None:
+        raise _unknown(steps[0] if steps else sequential, "the first module must be a Linear")
     layers: list[Dense] = []
-    for module in _flattened(sequential):
-        if type(module) is torch.nn.Linear or _is_ours(module, "Linear"):
-            layers.append(Dense(_numbers(module, module.weight), _numbers(module, module.bias)))
+    for module, algebra in zip(steps, algebras, strict=True):
+        before = layers[-1].algebra if layers else algebra
+        assert before is not None
+        if algebra is not None:
+            # Any other change of algebra reads a tensor's axes anew: components become inputs.
+            if algebra != before and (before, algebra) != (REAL, COMPLEX):
+                raise _unknown(module, f"it is {algebra.name}, and follows a {before.name} layer")
+            layers.append(Dense(_numbers(module.weight, algebra), _numbers(module.bias, algebra)))
             continue
-        f = _activation(module)
-        if not layers:
-            raise UnknownModuleError(f"the first module must be linear, got {module!r:.80}")
-        last = layers[-1]
-        if last.activation.name != "identity":
-            eye = np.eye(last.outputs, dtype=last.weight_parts.dtype)[..., None]
-            last = Dense(gate.wrap(last.algebra, gate.embedded(eye, last.algebra)), trainable=False)
-            layers.append(last)
-        if _is_ours(module, "Activation") and module.algebra != last.algebra:
-            raise UnknownModuleError(f"{module!r} follows a {last.algebra.name} layer")
-        # On a tensor with a component axis, PyTorch's own activations act on each component.
-        if not _is_ours(module, "Activation") and last.algebra.name not in ("real", "complex"):
-            f = activation(f"split_{f.name.removeprefix('split_')}", **f.parameters)
-        last.activation = f
-        if getattr(module, "b", None) is not None:
-            last.activation_bias = module.b.numpy(force=True)
+        f = _activation(module, before)
+        if before is REAL and COMPLEX in algebras:
+            f = _keeping_reals(module, f)
+        if layers[-1].activation.name != "identity":
+            layers.append(_identity_after(layers[-1], module))
+        layers[-1].activation = f
+        if is_ours(module, "Activation") and module.b is not None:
+            layers[-1].activation_bias = _unit_shifts(module, layers[-1].outputs)
     return layers

@@ -1,3 +1,4 @@
+import threading
 from copy import deepcopy
 
 import dask.array
@@ -52,6 +53,14 @@ def test_threads_leave_a_module_in_training_mode_untouched():
     assert all(part.training for part in model.modules())
     torch.nn.init.zeros_(model[0].weight)  # too late to change the lazy array
     assert np.array_equal(lazy.compute(scheduler="threads"), wanted)
+
+
+def test_threads_take_turns_with_a_module_that_cannot_be_copied():
+    model = torch.nn.Sequential(torch.nn.Linear(2, 4), torch.nn.BatchNorm1d(4))
+    wanted, model.lock = hk.sweep(model, SQUARE, 64).labels, threading.Lock()
+    lazy = hk.dask.sweep(model, SQUARE, 64, 8)
+    assert np.array_equal(lazy.compute(scheduler="threads", num_workers=4), wanted)
+    assert model[1].training and model[1].num_batches_tracked == 0
 
 
 def test_chunks_part_one_score_alike():

@@ -1,8 +1,10 @@
-"""A PyTorch module as a function of points. The module itself is never changed."""
+"""A PyTorch module as a function of points. The module is left as it was."""
 
 import inspect
 import sys
-from contextlib import suppress
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from copy import deepcopy
 from typing import Any
 
@@ -11,6 +13,8 @@ from hyperkernels.algebras.algebra import Algebra
 from hyperkernels.algebras.gate import Numbers
 from hyperkernels.algebras.hyperarray import HyperArray
 from hyperkernels.networks import conversion
+
+_SWITCHING_MODES = threading.RLock()
 
 
 def is_module(model: Any) -> bool:
@@ -39,44 +43,37 @@ def ends_in_probability(module: Any) -> bool:
     return bool(steps) and type(steps[-1]) in (nn.Sigmoid, nn.Hardsigmoid)
 
 
+def _evaluate(module: Any) -> None:
+    with suppress(NotImplementedError):  # an exported module's mode is fixed
+        module.eval()
+
+
 def evaluation_copy(module: Any) -> Any:
-    """`eval()` may do anything, and other threads may use the module, so only a copy gets it."""
+    """A copy in evaluation mode, or the module itself if no copy can stand in for it."""
+    # A copy shares plain functions, and one that replaces `forward` would run the original.
+    if any(inspect.isfunction(vars(part).get("forward")) for part in module.modules()):
+        return module
     try:
         copy = deepcopy(module)
-    except (TypeError, RuntimeError):  # a lock, an open file, or a tensor that autograd made
-        copy = deepcopy(
-            module, {id(value): value for value in _held(module) if not _can_copy(value)}
-        )
-    with suppress(NotImplementedError):  # an exported module's mode is fixed
-        copy.eval()
-    if _training_parts(module) & set().union(*map(_captured, _held(copy))):
-        raise ValueError(
-            "the module is in training mode, and holds a function that would run it so even from "
-            "a copy: call .eval() first"
-        )
+    except (TypeError, RuntimeError):  # it holds a lock, a file, or a tensor that autograd made
+        return module
+    _evaluate(copy)
     return copy
 
 
-def _held(module: Any) -> list[Any]:
-    return [v for part in module.modules() for k, v in vars(part).items() if k != "_modules"]
-
-
-def _training_parts(module: Any) -> set[int]:
-    return {id(part) for part in module.modules() if getattr(part, "training", False)}
-
-
-def _captured(value: Any) -> set[int]:
-    """The objects that a closure uses, which no copy of it replaces."""
-    cells = (value.__closure__ or ()) if inspect.isfunction(value) else ()
-    return {id(getattr(cell.cell_contents, "__self__", cell.cell_contents)) for cell in cells}
-
-
-def _can_copy(value: Any) -> bool:
-    try:
-        deepcopy(value)
-    except (TypeError, RuntimeError):
-        return False
-    return True
+@contextmanager
+def _evaluating(module: Any) -> Iterator[None]:
+    """Switch the module itself, for one thread at a time."""
+    with _SWITCHING_MODES:
+        modes = {part: part.training for part in module.modules() if hasattr(part, "training")}
+        try:
+            _evaluate(module)
+            yield
+        finally:
+            # Parents come first. Calling `train` lets an override undo what it did.
+            for part, mode in modes.items():
+                if part.training != mode:
+                    part.train(mode)
 
 
 def _graph_nodes(module: Any) -> list[Any]:
@@ -120,7 +117,11 @@ class ModuleFunction:
     def __init__(self, module: Any) -> None:
         _refuse_fixed_training(module)
         self.batch, self.like = _fixed_batch(module), _example_weight(module)
-        self.module = evaluation_copy(module) if _training_parts(module) else module
+        with _SWITCHING_MODES:
+            is_training = any(getattr(part, "training", False) for part in module.modules())
+        # `eval()` may do anything, and other threads may use the module, so a copy is safest.
+        self.module = evaluation_copy(module) if is_training else module
+        self.must_switch = is_training and self.module is module
 
     def __call__(self, points: Numbers) -> Numbers:
         import torch
@@ -131,7 +132,7 @@ class ModuleFunction:
             dtype = torch.promote_types(dtype, torch.complex64)
         x, size = x.to(self.like.device, dtype), self.batch or len(x)
         filled = torch.cat([x, x[:1].expand(-len(x) % size, *x.shape[1:])])
-        with torch.no_grad():
+        with torch.no_grad(), _evaluating(self.module) if self.must_switch else nullcontext():
             outputs = [self.module(batch) for batch in torch.split(filled, size)]
         if not isinstance(outputs[0], torch.Tensor):
             raise TypeError(

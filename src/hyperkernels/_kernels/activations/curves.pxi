@@ -163,44 +163,48 @@ cdef struct Bend:
 
 
 cdef inline Bend curve_bend(Curve f, Lanes x, Lanes reach) noexcept nogil:
-    """`third` is set for the functions that have a dual lift."""
+    """What a case leaves unset is infinite, and proves nothing. Only the dual lift reads `third`.
+
+    Each bound is the least of a tail, a slope through 0 and a peak, which is rounded up.
+    """
     cdef Lanes nearest = at_least(fabs(x) - reach, 0), farthest = fabs(x) + reach, t
-    cdef Bend b
-    b.second = 0
-    b.third = 0
-    b.kink = 0
-    if f.function == STEP:
-        b.kink = INFINITE
-    elif f.function == SIGMOID:
-        t = exp(-nearest)
+    cdef Bend b = Bend(INFINITE, INFINITE, 0)
+    if f.function == IDENTITY:
+        b = Bend(0, 0, 0)
+    elif f.function == STEP:
+        b = Bend(0, 0, INFINITE)
+    elif f.function == RELU:
+        b = Bend(0, 0, 1)
+    elif f.function == LEAKY:
+        b = Bend(0, 0, math.fabs(1 - f.a))
+    elif f.function == SIGMOID:  # s″ = s′(1 - 2s) peaks at 1 / 6√3, and s‴ = s′(1 - 6s′) at 1 / 8
+        t = exp_above(-nearest)
         b.second = at_most(at_most(t, 0.125 * farthest), 0.0963)
         b.third = at_most(t, 0.125)
-    elif f.function == TANH:
-        t = exp(-2 * nearest)
+    elif f.function == TANH:  # 2 s(2x) - 1, so 8 and 16 times the sigmoid's
+        t = exp_above(-2 * nearest)
         b.second = at_most(at_most(8 * t, 2 * farthest), 0.77)
         b.third = at_most(16 * t, 2)
-    elif f.function == ATAN:
+    elif f.function == ATAN:  # 2x t² peaks at 3√3 / 8, and (6x² - 2) t³ at 2
         t = 1 / fma(nearest, nearest, 1)
-        b.second = at_most(2 * t * sqrt(t), 0.65)
-        b.third = at_most(6 * t * t, 2)
-    elif f.function == RELU or f.function == LEAKY:
-        b.kink = math.fabs(1 - f.a)
+        b.second = at_most(times_above(2 * t, sqrt(t)), 0.65)
+        b.third = at_most(times_above(6 * t, t), 2)
     elif f.function == ELU:
-        b.second = select(x < reach, fabs(f.a) * exp(at_most(x + reach, 0)), 0)
-        b.third = b.second
+        t = times_above(fabs(f.a), exp_above(at_most(x + reach, 0)))
+        b.second = b.third = select(x < reach, t, 0)
         b.kink = math.fabs(f.a - f.b) + SMALLEST  # the second derivative jumps in any case
-    elif f.function == GELU:
-        b.second = 0.8 * exp(-0.2 * nearest * nearest)
-    elif f.function == SOFTPLUS:
-        b.second = at_most(exp(-nearest), 0.25)
-    elif f.function == GEORGIOU:
+    elif f.function == GELU:  # (2 - x²) exp(-x² / 2) / √(2π), and |2 - x²| <= 2 exp(0.3 x²)
+        b.second = 0.8 * exp_above(-0.2 * nearest * nearest)
+    elif f.function == SOFTPLUS:  # s′
+        b.second = at_most(exp_above(-nearest), 0.25)
+    elif f.function == GEORGIOU:  # 2a t³ / b, in an order that keeps each product in range
         t = 1 / fma(nearest, 1 / f.b, f.a)
-        b.second = 2 * f.a / f.b * t * t * t
+        b.second = times_above(f.a * t * t, t * (2 / f.b))
     return b
 
 
 cdef inline Lanes curve_remainder(Curve f, Lanes x, Lanes reach) noexcept nogil:
-    """A bound on |f(x + d) - f(x) - f'(x) d| for |d| <= reach."""
+    """A bound on |f(x + d) - f(x) - f'(x) d| for |d| <= reach: Taylor's, and the kink's ramp."""
     cdef Bend b = curve_bend(f, x, reach)
     cdef Lanes overshoot = reach - fabs(x)
-    return 0.5 * b.second * reach * reach + select(overshoot < 0, 0, b.kink * overshoot)
+    return b.second * reach * reach * 0.5 + select(overshoot < 0, 0, b.kink * overshoot)

@@ -238,23 +238,3 @@ cdef void weigh(
         weigh_halves(f.gate, staged, n, weights, changes)
     else:
         weigh_angles(f, x, y, n, weights, changes, sides)
-
-
-cdef inline Steepness gate_steepness(
-    const Partition* f, int k, Complex z, Lanes reach, bint on_axis
-) noexcept nogil:
-    """Bounds over a disc on the derivatives that breakpoint k gives to either weight beside it."""
-    cdef real winding = math.fabs(<double>f.winding), rate = 1 / f.sigma
-    cdef Lanes u = fabs(z.re - f.breaks[k]), v = fabs(z.im), nearest, inverse
-    cdef Steepness s
-    if f.gate == ERF_GATE:
-        nearest = at_least(u - reach, 0) * rate
-        v = splat(0) if on_axis else (v + reach) * rate
-        s.first = 0.4 * rate * exp(0.5 * (v - nearest) * (v + nearest))
-        s.second = s.first * rate * fma(u + reach, rate, v)
-    else:
-        nearest = modulus(pair(u, v)) - reach
-        inverse = select(nearest > 0, splat(0) if on_axis else 1 / nearest, INFINITE)
-        s.first = 0.5 * winding * inverse
-        s.second = s.first * inverse * (winding + (0.16 if winding == 1 else 1))
-    return s

@@ -81,28 +81,41 @@ cdef void map_holomorphic(
 
 
 cdef struct Steepness:
-    # The largest first and second derivatives over a disc; infinite if it may hold a pole or jump.
+    # The largest first and second derivatives over a disc, times its reach and that squared.
+    # They are infinite if it may hold a pole or a jump.
     Lanes first
     Lanes second
 
 
+cdef extern from *:
+    # Nearer to a pole than this, the denominator below would magnify its rounding too much.
+    const real LEAST_DENOMINATOR "real(0.125)"
+    # exp(reach) - 1 cancels, and a large s multiplies what that leaves of its rounding.
+    const real GROWTH_ROUNDING "(64 * Limits::epsilon())"
+
+
 cdef Steepness logistic_steepness(Complex z, Lanes reach, bint as_tanh) noexcept nogil:
-    # s(z + d) = s e^d / (1 + s (e^d - 1)), taken on the side where s is the smaller.
+    """s′(z + d) = s′ e^d / (1 + s (e^d - 1))², on the side where s is the smaller.
+
+    s and s′ may have underflowed at z, and e^d brings them back. tanh z is 2 s(2z) - 1.
+    """
     cdef real rate = 2 if as_tanh else 1
     cdef Holomorphic f = logistic(pair(-rate * fabs(z.re), rate * z.im), False)
-    cdef Lanes most = exp(rate * reach), size = modulus(f.value)
-    cdef Lanes spare = 1 - size * (most - 1 + 64 * EPSILON)
-    cdef Lanes first = select(spare > 0.125, modulus(f.slope) * most / (spare * spare), INFINITE)
-    cdef Lanes lean = modulus(pair(1 - 2 * f.value.re, 2 * f.value.im))  # s'' = s' (1 - 2s)
-    cdef Steepness s
-    s.first = rate * rate * first
-    s.second = rate * s.first * fma(2 * rate * reach, first, lean)
-    return s
+    cdef Lanes span = rate * reach, most = exp(span)
+    cdef Lanes size = modulus(f.value) + SMALLEST, slope = modulus(f.slope) + SMALLEST
+    cdef Lanes least = 1 - size * (most - 1 + GROWTH_ROUNDING)
+    cdef Lanes change = select(
+        least > LEAST_DENOMINATOR, times_above(slope * most / (least * least), span), INFINITE
+    )
+    cdef Lanes lean = modulus(pair(1 - 2 * f.value.re, 2 * f.value.im))  # s″ = s′ (1 - 2s)
+    return Steepness(rate * change, times_above(rate * change, span * fma(2, change, lean)))
 
 
 cdef inline Lanes holomorphic_remainder(Function function, Complex z, Lanes reach) noexcept nogil:
     cdef Lanes gap
-    if function != ATAN:
-        return 0.5 * logistic_steepness(z, reach, function == TANH).second * reach * reach
-    gap = reach / (modulus(pair(z.re, 1 - fabs(z.im))) - reach)
-    return select((fabs(z.re) > reach) | (fabs(z.im) + reach < 1), 0.5 * gap * gap, INFINITE)
+    if function == SIGMOID or function == TANH:
+        return 0.5 * logistic_steepness(z, reach, function == TANH).second
+    if function == ATAN:  # off the cuts, |atan″| <= 1 / r² at a distance r from the nearer of ±i
+        gap = reach / (modulus(pair(z.re, 1 - fabs(z.im))) - reach)
+        return select((fabs(z.re) > reach) | (fabs(z.im) + reach < 1), 0.5 * gap * gap, INFINITE)
+    return INFINITE

@@ -1,4 +1,4 @@
-# Partitioned activations: the sum of weighted pieces, its Jacobian and a bound on its remainder.
+# Partitioned activations: the sum of weighted pieces, and its Jacobian.
 
 cdef inline void add_piece_as(
     PieceKind kind, const Partition* f, int index, const Lanes* x, const Lanes* y, Size n,
@@ -146,58 +146,3 @@ cdef void map_partitioned(
         for i in range(done, done + n):
             deliver(f, sums + i - done, n, x + i, y + i, slopes + i if slopes else NULL, plane)
         done += n
-
-
-cdef inline Lanes lesser_bound(Lanes a, Lanes b) noexcept nogil:
-    """The better of two bounds, where NaN in the first (from 0 ∞) means that it has none."""
-    return select(a < b, a, b)
-
-
-cdef Lanes partitioned_remainder(
-    const Partition* f, Complex z, Complex value, Lanes reach, bint on_axis
-) noexcept nogil:
-    """Sum over the pieces of a bound for weight × piece: by curvature, or failing that by range."""
-    cdef Complex weights[MAX_PIECES]
-    cdef Steepness before, after, at_centre
-    cdef Lanes total = 0, weight, size, distance, first, second, curved, ranged, steep, last = 0
-    cdef PieceBound b
-    cdef int k
-    weigh(f, &z.re, &z.im, 1, &weights[0], <Complex*>NULL, NULL)
-    if f.gate == ABS_GATE:
-        value = pair(0, 0)  # other gates sum to 1, so a constant may be taken off every piece
-    before.first = 0
-    before.second = 0
-    for k in range(f.count):
-        after.first = 0
-        after.second = 0
-        at_centre.first = 0
-        if k + 1 < f.count:
-            after = gate_steepness(f, k, z, reach, on_axis)
-            at_centre = gate_steepness(f, k, z, 0, on_axis)
-            at_centre.first = select(at_centre.first < INFINITE, at_centre.first, 0)
-        first = before.first + after.first
-        second = before.second + after.second
-        b = bound_piece(&f.pieces[k], z, reach)
-        size = sqrt(squared_modulus(weights[k]))
-        weight = fma(first, reach, size)
-        if f.gate != ERF_GATE:
-            weight = at_most(weight, 1)
-        distance = sqrt(squared_modulus(minus(b.value, value)))
-        ranged = fma(b.steepness.first, reach, distance)
-        if f.gate == ABS_GATE:  # |sin| has kinks, and its angle has two ends
-            second = fma(first, first, second)
-            second = second + 4 * at_least(first * reach - size, 0) / (reach * reach)
-        curved = fma(second, ranged, fma(2 * first, b.steepness.first, weight * b.steepness.second))
-        steep = last + at_centre.first
-        ranged = 2 * weight * ranged + reach * fma(weight, b.steepness.first, steep * distance)
-        curved = lesser_bound(0.5 * curved * reach * reach, ranged)
-        curved = fma(rounding_factor(f) * b.terms, fma(steep, reach, weight), curved)
-        total = total + (select(weight == 0, 0, curved) if on_axis else curved)
-        before = after
-        last = at_centre.first
-    return total
-
-
-cdef inline real rounding_factor(const Partition* f) noexcept nogil:
-    """Twice the promised accuracy: once for a block's centre, and once for a pixel in it."""
-    return 32 * EPSILON * max(1.0, math.fabs(<double>f.winding) / 8)

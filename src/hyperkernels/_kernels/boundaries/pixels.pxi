@@ -28,6 +28,7 @@ cdef struct Queue:
     const Picture* picture
     Size capacity
     Size pixels
+    Size unchecked  # pixels since the last check for Ctrl-C
     Size run_count
     Run* runs
     Lanes* x
@@ -45,7 +46,7 @@ cdef inline Queue queue_at(const Picture* picture, Lanes* scratch) noexcept nogi
     cdef Queue q
     q.picture = picture
     q.capacity = width * WIDTH
-    q.pixels = q.run_count = 0
+    q.pixels = q.run_count = q.unchecked = 0
     q.scratch = scratch
     q.x = scratch + pass_size(picture.net, width)
     q.y = q.x + width

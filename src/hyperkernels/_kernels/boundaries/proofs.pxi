@@ -1,4 +1,5 @@
 # From a block's enclosure at the outputs to the class that provably wins all of it.
+# A readout with no case here proves nothing. docs/proofs.md derives each bound.
 
 cdef inline Lanes dot_parts(const Lanes* a, const Lanes* b, int dim, Size plane) noexcept nogil:
     cdef Lanes total = 0
@@ -9,6 +10,8 @@ cdef inline Lanes dot_parts(const Lanes* a, const Lanes* b, int dim, Size plane)
 
 
 cdef void enclose_lengths(Enclosure* y, Enclosure* evidence) noexcept nogil:
+    """A length leaves its tangent by reach min(reach / 2 length, 2) at most."""
+    cdef real rounding = 4 * (y.centre.dim + 4) * EPSILON  # two lengths, and two slopes along one
     cdef Size i, n = plane_size(&y.centre)
     cdef Spread z
     cdef Lanes size, length
@@ -18,35 +21,55 @@ cdef void enclose_lengths(Enclosure* y, Enclosure* evidence) noexcept nogil:
         length = to_axis(y.centre.data + i, z.dim, n)
         evidence.across.data[i] = dot_parts(z.centre, z.across, z.dim, n)
         evidence.down.data[i] = dot_parts(z.centre, z.down, z.dim, n)
-        evidence.radius[i] = fma(4 * (z.dim + 4) * EPSILON, size, z.radius) + z.reach * (
+        evidence.radius[i] = fma(rounding, size, z.radius) + z.reach * (
             lesser_bound(0.5 * z.reach / length, 2)
         )
 
 
-cdef void enclose_distances(
-    const Readout* r, const Enclosure* y, Enclosure* evidence
+cdef inline Lanes part_of_codes(Codes codes, Lanes numbers, Size k) noexcept nogil:
+    cdef real parts[WIDTH]
+    cdef int lane
+    for lane in range(WIDTH):
+        parts[lane] = codes.parts[<Size>(<real*>&numbers)[lane] * codes.size + k]
+    return load(parts)
+
+
+cdef void enclose_leads(
+    Codes codes, const Enclosure* y, Size i, Lanes number, Enclosure* evidence
 ) noexcept nogil:
-    """The squared length of the change is left out: it is the same for every code."""
-    cdef Size i, j, k, at, width = y.centre.width, count = y.centre.dim * y.centre.units
-    cdef Lanes gap, across, down, radius, reach, distance
-    for i in range(width):
-        radius = scaled_length(y.radius + i, y.centre.units, width, 1) + length_floor()
-        reach = radius + scaled_length(y.across.data + i, count, width, 1)
-        reach = reach + scaled_length(y.down.data + i, count, width, 1)
-        for j in range(r.planes):
-            across = 0
-            down = 0
-            for k in range(count):
-                gap = r.constants[j * count + k] - y.centre.data[k * width + i]
-                across = fma(gap, y.across.data[k * width + i], across)
-                down = fma(gap, y.down.data[k * width + i], down)
+    """Each code c's lead over the winner m is (c - m)·((y - c) + (y - m)), which is affine in y."""
+    cdef Size j, k, at, width = y.centre.width
+    cdef real rounding = 2 * (codes.size + 8) * EPSILON  # for the centre, a pixel and directions
+    cdef Lanes own, part, gap, distance = 0
+    cdef Lanes radius = scaled_length(y.radius + i, y.centre.units, width, 1) + length_floor()
+    radius = radius * (1 + rounding)
+    cdef Lanes reach = radius + scaled_length(y.across.data + i, codes.size, width, 1)
+    reach = reach + scaled_length(y.down.data + i, codes.size, width, 1)
+    for j in range(4 * codes.classes):  # all four parts of the enclosure
+        evidence.centre.data[j * width + i] = 0
+    for k in range(codes.size):
+        own = part_of_codes(codes, number, k)
+        part = y.centre.data[k * width + i]
+        distance = fma(part - own, part - own, distance)
+        for j in range(codes.classes):
             at = j * width + i
-            distance = sqrt(-evidence.centre.data[at])
-            evidence.across.data[at] = 2 * across
-            evidence.down.data[at] = 2 * down
-            evidence.radius[at] = 2 * distance * radius + SMALLEST + (
-                2 * (count + 4) * EPSILON * (distance + reach) * (distance + reach)
+            gap = codes.parts[j * codes.size + k] - own
+            evidence.centre.data[at] = fma(
+                gap, (part - codes.parts[j * codes.size + k]) + (part - own),
+                evidence.centre.data[at]
             )
+            evidence.across.data[at] = fma(
+                2 * gap, y.across.data[k * width + i], evidence.across.data[at]
+            )
+            evidence.down.data[at] = fma(
+                2 * gap, y.down.data[k * width + i], evidence.down.data[at]
+            )
+            evidence.radius[at] = fma(gap, gap, evidence.radius[at])
+    for j in range(codes.classes):
+        gap = sqrt(evidence.radius[j * width + i]) * (1 + rounding) + length_floor()
+        evidence.radius[j * width + i] = gap * fma(
+            rounding, within_range(fma(2, sqrt(distance) + reach, gap)), 2 * radius
+        )
 
 
 cdef inline Lanes least_lead(
@@ -65,7 +88,8 @@ cdef inline Lanes least_lead(
         radius = select(wins, e.radius[at], radius)
     for j in range(r.planes):
         at = j * width + i
-        lead = fabs(centre - e.centre.data[at]) - 1.001 * (
+        lead = fabs(e.centre.data[at]) if reads_bits(r) else centre - e.centre.data[at]
+        lead = lead - SUM_MARGIN * (
             fabs(across - e.across.data[at]) + fabs(down - e.down.data[at]) + radius + e.radius[at]
         )
         if not reads_bits(r):
@@ -87,21 +111,48 @@ cdef void prove(const Readout* r, Enclosure* y, Lanes* room, Lanes* labels) noex
         for unit in range(y.centre.units):
             z = spread_at(y, y.centre.data, unit * width + i)
             labels[i] = labels[i] + size_of(&z)
-    evidence.centre.data = <Lanes*>read_evidence(r, &y.centre, room)
+    evidence.centre.data = <Lanes*>read_evidence(r, &y.centre, room, FOR_ORDER)
     if r.kind == MODULUS_READOUT:
         enclose_lengths(y, &evidence)
-    elif r.kind == NEAREST_READOUT:
-        enclose_distances(r, y, &evidence)
-    else:
+    elif r.kind in (REAL_READOUT, SIGN_READOUT, QUADRANT_READOUT):
         evidence.across.data = y.across.data
         evidence.down.data = y.down.data
         for i in range(r.planes * width):
             evidence.radius[i] = y.radius[i % plane_size(&y.centre)]
+    elif r.kind != NEAREST_READOUT:
+        fill(labels, width, <real>UNDEFINED)
+        return
     cdef Lanes number
     for i in range(width):
         number = winner(r, evidence.centre.data + i, width)
+        if r.kind == NEAREST_READOUT:
+            enclose_leads(codes_of(r, &y.centre), y, i, number, &evidence)
         labels[i] = select(
             (labels[i] < INFINITE) & (least_lead(r, &evidence, i, number) > 0),
             number, <real>UNDEFINED
         )
     name_owners(r, labels, width)
+
+
+def enclose(Model model, cnp.ndarray given, cnp.ndarray out, cnp.ndarray labels=None):
+    """Carry (blocks, 3 dim + 1, units) models of the first input to the outputs, for tests.
+
+    The middle axis holds the components of the centre, `across` and `down`, then the radius.
+    `labels`, (blocks, 1, 1) reals, receives the class that is proved for each block, or -1.
+    """
+    cdef Arena arena = Arena()
+    cdef const Net* net = &model.net
+    cdef Size count = cnp.PyArray_DIM(given, 0), width = ceil_div(count, WIDTH)
+    cdef Lanes* scratch = arena.vectors(enclosing_size(net, width))
+    cdef Enclosure e = enclosure_at(input_tile(net, NULL, count), scratch)
+    cdef Tile proved = row_tile(arena.vectors(width), 1, count)
+    e.centre.dim = 3 * net.dim + 1
+    load_samples(matrix_view(given.swapaxes(1, 2)), 0, count, NULL, &e.centre)
+    e.centre.dim = net.dim
+    e = enclose_layers(net, gains_of(net, arena), e, scratch)
+    e.centre.dim = 3 * net.dim + 1
+    store_samples(matrix_view(out.swapaxes(1, 2)), 0, count, &e.centre)
+    e.centre.dim = net.dim
+    if labels is not None:
+        prove(&net.readout, &e, scratch + 2 * enclosure_size(net, width), proved.data)
+        store_samples(matrix_view(labels), 0, count, &proved)

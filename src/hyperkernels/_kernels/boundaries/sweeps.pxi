@@ -5,6 +5,12 @@ cdef enum:
     BOUND_WIDTH = 2  # vectors of blocks that are bounded together
     BLOCK_LANES = BOUND_WIDTH * WIDTH
     STACK_ROOM = 48 * BLOCK_LANES
+    PIXEL_RUN_CYCLES = 10000000  # between two checks for Ctrl-C
+
+cdef extern from *:
+    # Of the sizes of origin + x u + y v: three roundings at a pixel, three at the centre, and one
+    # in the directions, each of ε / 2.
+    const real PLANE_ROUNDING "(4 * Limits::epsilon())"
 
 
 cdef inline double pixel_cycles(const Net* net) noexcept nogil:
@@ -27,7 +33,7 @@ cdef inline void midpoint(
 ) noexcept nogil:
     cdef real low = axis[first], high = axis[first + count - 1]
     centre[0] = 0.5 * low + 0.5 * high
-    half[0] = max(high - centre[0], centre[0] - low) * (1 + 2 * EPSILON)
+    half[0] = max(high - centre[0], centre[0] - low) * (1 + 2 * EPSILON)  # rounded up
 
 
 cdef void prove_blocks(
@@ -51,7 +57,7 @@ cdef void prove_blocks(
         for i in range(width):
             e.across.data[k * width + i] = frame[1] * places[2][i]
             e.down.data[k * width + i] = frame[2] * places[3][i]
-            e.radius[at + i] = e.radius[at + i] + 3 * EPSILON * (
+            e.radius[at + i] = e.radius[at + i] + PLANE_ROUNDING * (
                 fabs(frame[0]) + fabs(frame[1]) * (fabs(places[0][i]) + places[2][i])
                 + fabs(frame[2]) * (fabs(places[1][i]) + places[3][i])
             )
@@ -101,17 +107,26 @@ cdef class SweepJob(Job):
 
     cdef void evaluate(self, Queue* queue, Rectangle r, Lanes* scratch) noexcept nogil:
         """A few milliseconds' worth at a time, so that even a huge network answers Ctrl-C."""
-        cdef Size stop = r.row + r.rows, whole = r.columns // WIDTH * WIDTH
-        cdef Size step = 1 + <Size>(1e7 / (pixel_cycles(queue.picture.net) * r.columns))
+        cdef Size run = 1 + <Size>(<double>PIXEL_RUN_CYCLES / pixel_cycles(queue.picture.net))
+        cdef Size row = 0, column = 0, whole = r.columns // WIDTH * WIDTH
+        cdef Rectangle part
         if is_bare_neuron(queue.picture.net):
             label_bare_neuron(queue.picture, Rectangle(r.row, r.column, r.rows, whole))
             r.column += whole
             r.columns -= whole
-        while r.columns and r.row < stop and not self.stopped:
-            r.rows = min(step, stop - r.row)
-            enqueue(queue, r)
-            r.row += step
-            if r.row < stop:
+        while r.columns and row < r.rows and not self.stopped:  # whole rows, or part of one
+            part = Rectangle(
+                r.row + row, r.column + column, min(1 + run // r.columns, r.rows - row),
+                min(run, r.columns - column)
+            )
+            enqueue(queue, part)
+            column += part.columns
+            if column == r.columns:
+                row += part.rows
+                column = 0
+            queue.unchecked += part.rows * part.columns
+            if queue.unchecked >= run:
+                queue.unchecked = 0
                 self.should_stop(scratch, self.task_count)
 
     cdef int64_t subdivide(self, Queue* queue, Rectangle whole, Lanes* scratch) noexcept nogil:

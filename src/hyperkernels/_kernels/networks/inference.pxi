@@ -65,7 +65,10 @@ cdef class ForwardJob(SampleJob):
             )
         else:
             scores.units = score_count(r)
-            write_scores(r, read_evidence(r, &y, room), width, scores.data)
+            if self.answer == SCORES:
+                write_scores(r, read_evidence(r, &y, room, FOR_VALUES), width, scores.data)
+            else:
+                write_logits(r, read_evidence(r, &y, room), width, scores.data)
             for i in range(width):
                 spoil_undefined(&y, i, &scores)
                 if self.answer == PROBABILITIES:
@@ -74,9 +77,12 @@ cdef class ForwardJob(SampleJob):
 
 
 cdef inline void spoil_undefined(const Tile* y, Size i, Tile* scores) noexcept nogil:
-    """NaN scores for a sample with an output that is not finite, read or not."""
-    cdef Lanes probe = 0
+    """NaN scores for a sample with an output that is not finite, or whose best score overflows."""
+    cdef Lanes best = scores.data[i]
     cdef Size k
+    for k in range(1, scores.units):
+        best = at_least(best, scores.data[k * y.width + i])
+    cdef Lanes probe = nan_unless_finite(best)
     for k in range(y.dim * y.units):
         probe = probe + nan_unless_finite(y.data[k * y.width + i])
     for k in range(scores.units):

@@ -28,27 +28,48 @@ cdef inline Size score_count(const Readout* r) noexcept nogil:
     return (<Size>1) << r.planes if reads_bits(r) else r.planes
 
 
-cdef const Lanes* read_evidence(const Readout* r, const Tile* y, Lanes* room) noexcept nogil:
-    cdef Size j, i, k, width = y.width, count = y.dim * y.units
-    cdef Lanes total, gap
-    if r.kind != MODULUS_READOUT and not r.constants:
-        return y.data
+cdef inline Codes codes_of(const Readout* r, const Tile* y) noexcept nogil:
+    return Codes(r.constants, r.planes, y.dim * y.units)
+
+
+cdef void shrink_overflowing_lengths(const Tile* y, Lanes* lengths) noexcept nogil:
+    """Sample by sample. Lengths that differ stay so far apart that a softmax gives 0 and 1."""
+    cdef real shrink = 2.0**-70 if SINGLE else 2.0**-520  # so that no square overflows
+    cdef Size i, unit, at
+    cdef Mask overflows
+    for i in range(y.width):
+        overflows = largest_part(lengths + i, y.units, y.width) > LARGEST
+        for unit in range(y.units):
+            at = unit * y.width + i
+            lengths[at] = select(
+                overflows, scaled_length(y.data + at, y.dim, plane_size(y), shrink), lengths[at]
+            )
+
+
+cdef void score_lengths(const Tile* y, Lanes* scores, Purpose purpose) noexcept nogil:
+    cdef Size i, n = plane_size(y)
+    cdef Lanes length, longest = 0
+    for i in range(n):
+        scores[i] = length = length_of(y.data + i, y.dim, n)
+        longest = at_least(longest, length)
+    if purpose != FOR_VALUES and any_lane(longest > LARGEST):
+        shrink_overflowing_lengths(y, scores)
+
+
+cdef const Lanes* read_evidence(
+    const Readout* r, const Tile* y, Lanes* room, Purpose purpose=FOR_SOFTMAX
+) noexcept nogil:
+    cdef Size j, i, width = y.width
     if r.kind == MODULUS_READOUT:
-        for i in range(plane_size(y)):
-            room[i] = length_of(y.data + i, y.dim, plane_size(y))
-        return room
-    for j in range(r.planes):
-        if reads_bits(r):
-            gap = r.constants[j]
+        score_lengths(y, room, purpose)
+    elif r.kind == NEAREST_READOUT:
+        score_codes(codes_of(r, y), y, room, purpose)
+    elif r.constants:
+        for j in range(r.planes):
             for i in range(width):
-                room[j * width + i] = y.data[j * width + i] - gap
-            continue
-        for i in range(width):
-            total = 0
-            for k in range(count):
-                gap = y.data[k * width + i] - r.constants[j * count + k]
-                total = fnma(gap, gap, total)
-            room[j * width + i] = total
+                room[j * width + i] = y.data[j * width + i] - r.constants[j]
+    else:
+        return y.data
     return room
 
 
@@ -88,6 +109,24 @@ cdef void write_scores(
         half = width << bit
         for i in range(half):
             scores[half + i] = scores[i] + evidence[bit * width + i % width]
+
+
+cdef void write_logits(
+    const Readout* r, const Lanes* evidence, Size width, Lanes* logits
+) noexcept nogil:
+    """Scores for a softmax. A quadrant's are less the best, so a large lead hides no small one."""
+    cdef Size bit, i, half
+    cdef Lanes lead
+    if not reads_bits(r):
+        copy(logits, evidence, r.planes * width)
+        return
+    fill(logits, width, 0)
+    for bit in range(r.planes):
+        half = width << bit
+        for i in range(half):
+            lead = evidence[bit * width + i % width]
+            logits[half + i] = logits[i] + at_most(lead, 0)
+            logits[i] = logits[i] - at_least(lead, 0)
 
 
 cdef inline Lanes winner(const Readout* r, const Lanes* evidence, Size width) noexcept nogil:
@@ -130,7 +169,7 @@ cdef inline void decide_as(
 
 cdef void decide(const Readout* r, const Tile* y, Lanes* room, Lanes* labels) noexcept nogil:
     """Each sample's class, as a real number; UNDEFINED where an output is not finite."""
-    cdef const Lanes* evidence = read_evidence(r, y, room)
+    cdef const Lanes* evidence = read_evidence(r, y, room, FOR_ORDER)
     decide_as(r[0], y.data, y.dim * y.units, evidence, y.width, labels)
     name_owners(r, labels, y.width)
 

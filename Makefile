@@ -1,15 +1,20 @@
 # Each target sets up what it needs in .venv.
 PYTHON ?= python3
+MINUTES ?= 10
 BIN := .venv/bin
 KERNELS := setup.py $(shell find src -name '*.pyx' -o -name '*.pxi' -o -name '*.hpp')
 
-.PHONY: demo test lint bench docs sanitize
+.PHONY: demo test fuzz lint bench docs sanitize
 
 demo: .venv/with-sklearn .venv/built
 	$(BIN)/python examples/demo.py
 
 test: .venv/with-test .venv/built
 	$(BIN)/python -m pytest -q $(ARGS)
+
+# MINUTES on each instruction set. ARGS="--seed 1000000" tries other networks.
+fuzz: .venv/with-test .venv/built
+	$(BIN)/python tests/fuzz.py --minutes $(MINUTES) $(ARGS)
 
 lint: .venv/with-lint .venv/with-test
 	$(BIN)/ruff check .

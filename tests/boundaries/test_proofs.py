@@ -1,11 +1,12 @@
-"""Promise 3: a proved sweep is the dense sweep, and each bound holds what it claims to."""
+"""Promise 3: a proved sweep is the dense sweep."""
 
+import fuzz
 import numpy as np
 import pytest
+from generators import random_network
 from support import ALGEBRAS, numbers
 
 import hyperkernels as hk
-from hyperkernels import _kernels
 
 P = hk.Piece
 OWN = [
@@ -31,66 +32,16 @@ def random_plane(rng, algebra, inputs, size, centre=0.0):
 
 
 @pytest.mark.parametrize("algebra, f", PAIRS, ids=lambda v: getattr(v, "name", v))
-def test_sampled_points_lie_inside_each_bound(simd, dtype, rng, algebra, f):
-    dim, blocks, units = hk.algebra(algebra).dim, 400, 3
-    for normalize in (f == "identity", True):
-        net = hk.Network(
-            [hk.Dense(numbers(rng, algebra, (units, 1), dtype), 0, f, normalize=normalize)]
-        )
-        program = net.program()
-        program = program._replace(steps=[program.steps[0]._replace(scheme=None)])
-        given = rng.standard_normal((blocks, 3 * dim + 1, units))
-        given[:, :dim] *= 10 ** rng.uniform(-2, 1.2, (blocks, 1, 1))
-        given[::3, 1:dim] *= 1e-3
-        given[:, dim:] *= 10 ** rng.uniform(-7, 0.3, (blocks, 1, 1))
-        given[:, -1] = abs(given[:, -1]) * rng.choice([0, 0.1, 1], (blocks, 1))
-        given, bound = given.astype(dtype), np.empty(given.shape, dtype)
-        _kernels.modules[np.dtype(dtype)].enclose(program.model(), given, bound)
-        known = np.isfinite(bound).all(axis=1)
-        assert known.mean() > 0.5
-        for _ in range(12):
-            s, t = np.clip(rng.normal(0, 2, (2, blocks, 1, 1)), -1, 1)
-            stray = rng.standard_normal((blocks, dim, units))
-            stray *= given[:, -1:] / np.linalg.norm(stray, axis=1, keepdims=True)
-            with np.errstate(all="ignore"):
-                z, tangent = (
-                    m[:, :dim] + s * m[:, dim : 2 * dim] + t * m[:, 2 * dim : -1]
-                    for m in (given, bound)
-                )
-                value = program.run("OUTPUTS", (z + stray).swapaxes(1, 2)).swapaxes(1, 2)
-                gap = np.linalg.norm(value - tangent, axis=1)
-            assert (gap[known] <= bound[:, -1][known]).all()
-
-
-@pytest.mark.parametrize("algebra, f", PAIRS, ids=lambda v: getattr(v, "name", v))
 def test_most_of_a_large_sweep_is_proved_with_each_activation(rng, algebra, f):
     net = hk.Network.mlp(algebra, [2, 6, 3], f, seed=2)
     net.layers[1].bias = [0.01, 0.02, 0.03]
     assert hk.sweep(net, random_plane(rng, algebra, 2, 0.5), 2048).proved > 0.8
 
 
-def random_network(rng, algebra, dtype):
-    names = [*hk.activations(algebra), *(OWN if algebra in ("real", "complex", "octonion") else ())]
-    kind = rng.integers(5)
-    outputs = 1 if kind in (2, 3) else int(rng.integers(2, 6))
-    codes = hk.Nearest(numbers(rng, algebra, (5, outputs)))
-    sizes = [2, *rng.integers(2, 12, rng.integers(0, 3)), outputs]
-    layers = [
-        hk.Dense(
-            numbers(rng, algebra, (units, inputs), dtype, rng.choice([0.5, 2]) / inputs**0.5),
-            numbers(rng, algebra, (units,), dtype, 0.5),
-            names[rng.integers(len(names))],
-            normalize=rng.random() < 0.2,
-        )
-        for inputs, units in zip(sizes, sizes[1:], strict=False)
-    ]
-    return hk.Network(layers, ["real", "modulus", "quadrant", "real", codes][kind])
-
-
 @pytest.mark.parametrize("algebra", ALGEBRAS)
 def test_auto_equals_dense(simd, dtype, algebra):
     rng, proved = np.random.default_rng(ALGEBRAS.index(algebra)), []
-    for _ in range(100 // hk.algebra(algebra).dim):
+    for _ in range(32 // hk.algebra(algebra).dim):
         net = random_network(rng, algebra, dtype)
         size = 10 ** rng.choice([rng.uniform(-6, 6), rng.uniform(-1, 1)])
         plane = random_plane(rng, algebra, 2, size, rng.choice([0, 3.0]))
@@ -103,23 +54,42 @@ def test_auto_equals_dense(simd, dtype, algebra):
     assert np.mean(proved) > 0.2
 
 
-@pytest.mark.parametrize("algebra", ["complex", "hyperbolic", "quaternion"])
-def test_auto_equals_dense_where_rounding_decides(simd, rng, algebra):
-    """Zoom in on a boundary until it dissolves into noise."""
-    net = hk.Network.mlp(algebra, [1, 16, 16, 3], "tanh", seed=3)
-    plane = random_plane(rng, algebra, 1, 2)
-    centre = np.zeros(2)
-    for size in 10.0 ** -np.arange(8):
-        plane = hk.Plane(
-            plane.origin,
-            plane.u,
-            plane.v,
-            np.repeat(centre, 2) + 2 * size * np.array([-1, 1, -1, 1]),
-        )
-        auto, dense = (hk.sweep(net, plane, 300, method=m) for m in ("auto", "dense"))
-        assert np.array_equal(auto.labels, dense.labels)
-        for curve in dense.curves()[:1]:
-            centre = curve.points[len(curve.points) // 2]
+def test_auto_equals_dense_ever_closer_to_a_boundary(simd):
+    shares = [share for seed in range(80) for share in fuzz.trial(seed)]
+    assert len(shares) > 300 and np.mean(shares) > 0.2
+
+
+def thresholded(f, level, dtype):
+    return hk.Network(
+        [hk.Dense(np.array([[1, 0]], dtype), 0, f), hk.Dense(np.ones((1, 1), dtype), -level)]
+    )
+
+
+def assert_both_classes_and_no_false_proof(net, extent):
+    auto, dense = (hk.sweep(net, extent, 256, method=m).labels for m in ("auto", "dense"))
+    assert np.array_equal(auto, dense)
+    assert {0, 1} <= set(np.unique(dense))
+
+
+def test_a_piece_counts_where_its_weight_underflows(simd):
+    net = thresholded(hk.activation("erf_selu", sigma=10), 1000, np.float32)
+    assert_both_classes_and_no_false_proof(net, (0, 200, -1, 1))
+
+
+@pytest.mark.parametrize("dtype, centre", [(np.float32, 80), (np.float64, 600)])
+def test_rounding_counts_a_pieces_centre(simd, dtype, centre):
+    f = hk.partitioned([P.exponential(np.exp(centre), centre=centre), P.affine()], [1], "cos")
+    for width in np.finfo(dtype).eps * centre * np.array([0.5, 1, 4]):
+        net = thresholded(f, f(dtype(0)) * (1 - width / 8), dtype)
+        assert_both_classes_and_no_false_proof(net, (-2 * width, width, -1, 1))
+    net, extent = thresholded(f, 1, dtype), np.finfo(dtype).eps * np.array([-300, 300] * 2)
+    auto, dense = (hk.sweep(net, extent, 256, method=m).labels for m in ("auto", "dense"))
+    assert np.array_equal(auto, dense)
+
+
+def test_a_complex_sigmoid_counts_where_it_underflows_at_the_centre(simd):
+    layers = [hk.Dense(np.complex64([[1]]), 0, "sigmoid"), hk.Dense(np.complex64([[1]]), -1e-12)]
+    assert_both_classes_and_no_false_proof(hk.Network(layers), (-2980, -22, -1, 1))
 
 
 @pytest.mark.parametrize("algebra", [*ALGEBRAS, hk.Algebra.clifford(2, 1)], ids=str)

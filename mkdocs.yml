@@ -15,6 +15,7 @@ nav:
       - Model files: files.md
       - API: api.md
       - Mathematics: mathematics.md
+      - Proofs: proofs.md
       - Performance: performance.md
   - Contributing: contributing.md
 plugins:

@@ -247,3 +247,18 @@ def test_from_torch_is_equal_or_refuses_and_the_sweep_is_right(rng, algebra, mod
             hk.Network.from_torch(model)
     wanted = outputs.real.reshape(900, outputs.shape[1], -1)[..., 0].argmax(axis=1)
     assert np.array_equal(hk.sweep(model, plane, 30).labels.ravel(), wanted)
+
+
+def test_a_layers_trained_modrelu_is_a_module_too():
+    layer = hk.Dense(np.eye(2) + 0j, 0, "modrelu")
+    layer.activation_bias = [-1, -3]
+    z = torch.full((1, 2), 2j, requires_grad=True)
+    out = hkt.Activation(layer.activation)(z)
+    out.imag.sum().backward()
+    assert out.tolist() == z.grad.tolist() == [[1j, 0]]
+
+
+def test_a_converted_sigmoid_output_is_parted_at_a_half():
+    model = torch.nn.Sequential(torch.nn.Linear(2, 1, bias=False), torch.nn.Sigmoid())
+    model[0].weight.data = torch.tensor([[1.0, 0]])
+    assert hk.sweep(model, (-1, 1, -1, 1), (1, 4)).labels.tolist() == [[0, 0, 1, 1]]

@@ -7,11 +7,10 @@ Each function checks its shapes, since anyone can call an operator.
 import json
 from functools import lru_cache
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from hyperkernels._checks import Array
+from hyperkernels._checks import Array, allocate
 from hyperkernels.activations.activation import Activation, from_description
 from hyperkernels.algebras import gate
 from hyperkernels.algebras.algebra import Algebra, algebra
@@ -45,9 +44,9 @@ def _tensor(array: Array) -> Tensor:
     return tensor if array.size else tensor.new_empty(array.shape)
 
 
-def _shifts(b: Tensor | None, parts: Array) -> Array | None:
+def _shifts(f: Activation, b: Tensor | None, parts: Array) -> Array | None:
     if b is None:
-        return None
+        return f.shifts_for(parts.shape)
     if b.shape != parts.shape[:-1]:
         raise ValueError(f"b must have the shape {parts.shape[:-1]}, got {tuple(b.shape)}")
     return gate.read_reals(b.numpy(force=True), "b")[..., None]
@@ -56,8 +55,8 @@ def _shifts(b: Tensor | None, parts: Array) -> Array | None:
 def activation(z: Tensor, b: Tensor | None, function: str, algebra: str) -> Tensor:
     found = _algebra(algebra)
     parts = _parts(z, found)
-    out = np.empty(parts.shape, parts.dtype)
-    activation_of(function).compiled(found, parts.dtype).value(parts, out, _shifts(b, parts))
+    f, out = activation_of(function), allocate(parts.shape, parts.dtype)
+    f.compiled(found, parts.dtype).value(parts, out, _shifts(f, b, parts))
     return _tensor(out)
 
 
@@ -66,11 +65,11 @@ def activation_backward(
 ) -> tuple[Tensor, Tensor]:
     found = _algebra(algebra)
     parts, gradient = _parts(z, found), _parts(grad.expand_as(z), found)
-    out = np.empty(parts.shape, parts.dtype)
-    at_b = np.empty((*parts.shape[:-1], 0 if b is None else 1), parts.dtype)
-    kernel = activation_of(function).compiled(found, parts.dtype)
-    kernel.backward(parts, gradient, out, _shifts(b, parts), at_b)
-    return _tensor(out), _tensor(at_b)
+    f, out = activation_of(function), allocate(parts.shape, parts.dtype)
+    shifts = _shifts(f, b, parts)
+    at_b = allocate((*parts.shape[:-1], 0 if shifts is None else 1), parts.dtype)
+    f.compiled(found, parts.dtype).backward(parts, gradient, out, shifts, at_b)
+    return _tensor(out), _tensor(at_b[..., :0] if b is None else at_b)
 
 
 def activation_tangent(

@@ -162,6 +162,8 @@ class _Perceptron(base.BaseEstimator):  # type: ignore[misc]
         if not goes_on:
             self._seed = check_random_state(self.random_state).randint(2**31)
             self.network_ = self._start(x, y, classes)
+            if hasattr(self, "feature_names_in_"):
+                self.network_.columns = tuple(self.feature_names_in_)
             self.loss_curve_: list[float] = []
         history = self.network_.fit(
             x,

@@ -65,7 +65,8 @@ class Activation:
         b = self.parameters.get("b")
         return b if isinstance(b, tuple) else None
 
-    def _shifts(self, shape: tuple[int, ...]) -> Array | None:
+    def shifts_for(self, shape: tuple[int, ...]) -> Array | None:
+        """`unit_biases` as the kernels take them, beside parts of this shape."""
         b = self.unit_biases
         if b is not None and shape[-2:-1] != (len(b),):
             raise ValueError(
@@ -79,7 +80,7 @@ class Activation:
         algebra, parts = gate.read(z)
         dtype = parts.dtype
         kernel = self.compiled(algebra, dtype)
-        shifts = self._shifts(parts.shape) if self.name == "modrelu" else None
+        shifts = self.shifts_for(parts.shape) if self.name == "modrelu" else None
         if out is None:
             result = gate.allocate_like(parts, dtype)
             kernel.value(parts, result, shifts)
@@ -92,7 +93,7 @@ class Activation:
         """The real (..., dim, dim) Jacobians, with a row for each output component."""
         algebra, parts = gate.read(z)
         result = allocate((*parts.shape[:-1], algebra.dim**2), parts.dtype)
-        self.compiled(algebra, parts.dtype).jacobian(parts, result, self._shifts(parts.shape))
+        self.compiled(algebra, parts.dtype).jacobian(parts, result, self.shifts_for(parts.shape))
         return result.reshape(*parts.shape, algebra.dim)
 
     def backward(self, z: Numbers, grad: Numbers) -> Numbers:
@@ -104,7 +105,7 @@ class Activation:
         result = (
             gate.allocate_like(parts, dtype) if parts.shape == shape else allocate(shape, dtype)
         )
-        shifts = self._shifts(shape)
+        shifts = self.shifts_for(shape)
         at_shifts = None if shifts is None else allocate((*shape[:-1], 1), dtype)
         self.compiled(algebra, dtype).backward(parts, gradient, result, shifts, at_shifts)
         return gate.wrap(algebra, result)

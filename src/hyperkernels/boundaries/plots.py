@@ -13,7 +13,9 @@ from hyperkernels.algebras import gate
 from hyperkernels.algebras.gate import Numbers
 from hyperkernels.boundaries.annotations import draw_normals
 from hyperkernels.boundaries.curves import trace
+from hyperkernels.boundaries.sections import Section
 from hyperkernels.networks.labels import as_labels, encode
+from hyperkernels.networks.tables import require_columns
 
 if TYPE_CHECKING:
     from hyperkernels.boundaries.fields import Field
@@ -107,6 +109,8 @@ def plot_regions(
 
 
 def _sample_points(r: "Regions", samples: Numbers, labels: Any, colours: Array) -> dict[str, Any]:
+    if isinstance(r.source, Section):
+        require_columns(samples, r.source.program.columns)
     coordinates, distances = r.plane.project(samples)
     coordinates, distances = coordinates.reshape(-1, 2), distances.ravel()
     faces = np.repeat(to_rgba_array("0.15"), len(distances), axis=0)

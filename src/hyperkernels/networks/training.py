@@ -205,7 +205,7 @@ def _start(
                 layers[index].bias_parts,
                 layers[index].shift_parts,
             )
-            if all(np.array_equal(*pair) for pair in zip(left, now, strict=True)):
+            if all(np.array_equal(now[k], left[k]) for k in range(3)):  # type: ignore[arg-type]
                 initial[index] = state.parameters[index]
     steps = [step._replace(**p._asdict()) for step, p in zip(program.steps, initial, strict=True)]
     trainer = Trainer(program._replace(steps=steps), trainable, batch_size, fitting=True)

@@ -41,9 +41,9 @@ cdef class Activator:
         arrays = (out, z, gradient) if shifts is None else (out, z, shifts, gradient, shifts_out)
         self.apply(BACKWARD, arrays)
 
-    def jacobian(self, z, out):
+    def jacobian(self, z, out, shifts=None):
         """`out` is (..., dim * dim), by rows."""
-        self.apply(JACOBIAN, (out, z))
+        self.apply(JACOBIAN, (out, z) if shifts is None else (out, z, shifts))
 
     cdef int apply(self, Wanted wanted, tuple arrays) except -1:
         cdef ActivationJob job = ActivationJob.__new__(ActivationJob)

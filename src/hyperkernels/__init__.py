@@ -33,22 +33,29 @@ from hyperkernels.boundaries.geometry import boundary_angle, boundary_normals
 from hyperkernels.boundaries.planes import Plane
 from hyperkernels.boundaries.regions import Regions
 from hyperkernels.boundaries.sweeps import ManyRegions, sweep, sweep_many
-from hyperkernels.networks.dense import Dense
-from hyperkernels.networks.files import ModelFileError, load
-from hyperkernels.networks.history import History
+from hyperkernels.networks.files.archive import ModelFileError
+from hyperkernels.networks.files.loading import load
+from hyperkernels.networks.layers.concat import Concat
+from hyperkernels.networks.layers.dense import Dense
+from hyperkernels.networks.layers.dropout import Dropout
+from hyperkernels.networks.layers.product import Product
+from hyperkernels.networks.layers.sum import Sum
 from hyperkernels.networks.linear import linear
 from hyperkernels.networks.network import Network
 from hyperkernels.networks.neuron import Neuron
 from hyperkernels.networks.readouts import Nearest, Quadrant
-from hyperkernels.networks.run import DivergenceError, NoProgressWarning
 from hyperkernels.networks.signals import delay_line
+from hyperkernels.networks.training.history import History
+from hyperkernels.networks.training.run import DivergenceError, NoProgressWarning
 
 __all__ = [
     "Activation",
     "Algebra",
+    "Concat",
     "Curve",
     "Dense",
     "DivergenceError",
+    "Dropout",
     "Field",
     "History",
     "HyperArray",
@@ -61,8 +68,10 @@ __all__ = [
     "NoProgressWarning",
     "Piece",
     "Plane",
+    "Product",
     "Quadrant",
     "Regions",
+    "Sum",
     "activation",
     "activations",
     "algebra",

@@ -1,5 +1,7 @@
 """Promise 9: each bound holds every value that is computed in its block."""
 
+import math
+
 import numpy as np
 import pytest
 from generators import random_activation, random_layer, random_partition, random_readout
@@ -8,6 +10,7 @@ from support import ALGEBRAS, numbers
 import hyperkernels as hk
 from hyperkernels import _kernels
 from hyperkernels.activations.definitions import Definition
+from hyperkernels.networks.graph import Graph
 
 P = hk.Piece
 BLOCKS, SAMPLES = 300, 12
@@ -42,26 +45,31 @@ class Kernel:
     """The only use of internals: a network's bounds, and its values along the same path."""
 
     def __init__(self, net, skip_product=False, readout=False):
-        program = (net.classifier()[0] if readout else net.program()).separated()
-        first, *rest = program.steps
+        program = net.classifier()[0] if readout else net.program()
+        graph = program.graph
         if skip_product:
-            program = program._replace(steps=[first._replace(scheme=None), *rest])
-        self.kernels, self.model = _kernels.modules[net.dtype], program.model()
-        self.dtype, self.readout, self.shape = net.dtype, readout, program.steps[-1].bias.shape
+            first, *rest = graph.nodes
+            for k, node in enumerate(rest):
+                sources = tuple(x._replace(number=x.number - 1) for x in node.sources)
+                rest[k] = node._replace(sources=sources, result=node.result._replace(number=k + 1))
+            graph = Graph(graph.algebra, graph.dtype, first.result._replace(number=0), rest)
+        self.program, self.readout = program._replace(graph=graph), readout
+        self.dtype, self.dim, self.units = net.dtype, net.algebra.dim, math.prod(graph.output.shape)
 
-    def enclose(self, given):
-        """Blocks are (count, 3 dim + 1, units): centre, across, down and radius."""
-        bound = np.empty((*given.shape[:2], self.shape[0]), self.dtype)
+    def enclose(self, given, by_component=False):
+        """Blocks are (count, planes, units): the centre, each direction, and the radius or radii."""
+        directions = (given.shape[1] - (self.dim if by_component else 1)) // self.dim - 1
+        bound = np.empty((*given.shape[:2], self.units), self.dtype)
         proved = np.full((len(given), 1, 1), -1, self.dtype)
-        self.kernels.enclose(self.model, given, bound, *[proved] * self.readout)
+        rule = self.program.rule.compiled(self.dtype) if self.readout else None
+        arrays = given.swapaxes(1, 2), bound.swapaxes(1, 2), proved
+        kernels = _kernels.modules[self.dtype]
+        kernels.enclose(self.program.graph.model(), rule, *arrays, directions, by_component)
         return bound, proved.ravel()
 
     def run(self, points):
         """Outputs as (count, dim, units), or labels."""
-        shape, dtype = ((1, 1), np.uint32) if self.readout else (self.shape, self.dtype)
-        out = np.empty((len(points), *shape), dtype)
-        answer = self.kernels.Answer["LABELS" if self.readout else "OUTPUTS"]
-        self.kernels.forward(self.model, answer, points.swapaxes(1, 2), out)
+        out = self.program.run("LABELS" if self.readout else "OUTPUTS", points.swapaxes(1, 2))
         return out.ravel() if self.readout else out.swapaxes(1, 2)
 
 

@@ -7,7 +7,7 @@ import pytest
 from support import assert_close, numbers
 
 import hyperkernels as hk
-from hyperkernels.networks import training
+from hyperkernels.networks.training.patience import Patience
 
 
 @pytest.mark.parametrize("count", [1, 15, 16, 17])
@@ -115,14 +115,14 @@ def test_an_interrupted_fit_keeps_its_best_weights(rng, monkeypatch):
     whole, stopped = (hk.Network.mlp("real", [20, 64, 2], seed=0) for _ in "ab")
     options = {"validation": 0.3, "epochs": 30, "seed": 0}
     assert whole.fit(x, y, **options).best_epoch < 10
-    goes_on = training.Patience.goes_on
+    goes_on = Patience.goes_on
 
     def interrupt(patience):
         if len(patience.losses) == 20:
             raise KeyboardInterrupt
         return goes_on(patience)
 
-    monkeypatch.setattr(training.Patience, "goes_on", interrupt)
+    monkeypatch.setattr(Patience, "goes_on", interrupt)
     with pytest.raises(KeyboardInterrupt):
         stopped.fit(x, y, **options)
     assert np.array_equal(stopped(x), whole(x))

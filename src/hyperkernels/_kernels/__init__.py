@@ -9,7 +9,7 @@ import numpy as np
 from hyperkernels._kernels import runtime
 
 if TYPE_CHECKING:
-    from hyperkernels._kernels.core import Kernels
+    from hyperkernels._kernels.core import Kernels, Limits
 
 FLOAT32: np.dtype[Any] = np.dtype("float32")
 FLOAT64: np.dtype[Any] = np.dtype("float64")
@@ -40,3 +40,4 @@ def build_info() -> dict[str, Any]:
 
 
 use(os.environ.get("HYPERKERNELS_SIMD") or runtime.instruction_sets()[-1])
+limits: "Limits" = modules[FLOAT32]  # every module has the same

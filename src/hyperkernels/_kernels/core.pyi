@@ -9,16 +9,10 @@ _Progress: TypeAlias = Callable[[float], object] | None
 
 class Activator:
     def __init__(
-        self,
-        lift: int,
-        function: int,
-        a: float = ...,
-        b: float = ...,
-        shift: float = ...,
-        strict: bool = ...,
+        self, *, lift: int, function: int, a: float, b: float, shift: float, strict: bool
     ) -> None: ...
     def partition(
-        self, gate: int, n: int, sigma: float, breaks: Sequence[float], pieces: Sequence[Any]
+        self, *, gate: int, n: int, sigma: float, breaks: Sequence[float], pieces: Sequence[Any]
     ) -> None: ...
     def value(self, z: _Array, out: _Array, shifts: _Array | None = ...) -> None: ...
     def backward(
@@ -35,43 +29,38 @@ class Bilinear:
     def __init__(self, left: _Array, right: _Array, pairs: _Array, out: _Array) -> None: ...
 
 class Model:
-    def __init__(self, layers: Sequence[Any], readout: tuple[Any, ...] | None = ...) -> None: ...
+    def __init__(self, given: Any, operations: list[Any]) -> None: ...
+
+class Rule:
+    def __init__(
+        self, *, kind: int, planes: int, constants: _Array | None, owners: _Array | None
+    ) -> None: ...
 
 class Samples:
     def __init__(
         self,
+        *,
         x: _Array,
         y: _Array,
         weights: _Array | None,
         part: range | _Array,
         key: int,
-        x_units: _Array | None = ...,
-        target_units: _Array | None = ...,
+        target_unit: float,
     ) -> None: ...
 
-class Trainer:
+class Parameters:
+    def __init__(self, model: Model) -> None: ...
+    def exchange(self, slot: int, arrays: list[_Array], storing: bool) -> None: ...
+
+class Objective:
+    def __init__(self, parameters: Parameters, rule: Rule | None, batch_size: int) -> None: ...
+    def evaluate(self, samples: Samples, differentiating: bool) -> float: ...
+
+class Epochs:
     updates: int
     steps: int
-    failed_layer: int
-    def __init__(
-        self,
-        model: Model,
-        backward: list[Bilinear],
-        outer: list[Bilinear],
-        trainable: list[bool],
-        batch_size: int,
-        fitting: bool,
-    ) -> None: ...
-    def exchange(
-        self,
-        slot: int,
-        index: int,
-        weight: _Array,
-        bias: _Array,
-        shifts: _Array | None,
-        storing: bool,
-    ) -> None: ...
-    def evaluate(self, samples: Samples, differentiating: bool) -> float: ...
+    failed_operation: int
+    def __init__(self, objective: Objective) -> None: ...
     def train(
         self,
         samples: Samples,
@@ -81,18 +70,27 @@ class Trainer:
         progress: _Progress,
     ) -> None: ...
 
-class Kernels(Protocol):
+class Limits(Protocol):
+    MAX_DIM: int
+    MAX_PIECES: int
+    MAX_TERMS: int
+
+class Kernels(Limits, Protocol):
+    """Each kind of `Node` also has its class, such as SumOperation."""
+
     Activator: type[Activator]
     Bilinear: type[Bilinear]
+    Epochs: type[Epochs]
     Model: type[Model]
+    Objective: type[Objective]
+    Parameters: type[Parameters]
+    Rule: type[Rule]
     Samples: type[Samples]
-    Trainer: type[Trainer]
     Answer: Mapping[str, int]
     Function: Mapping[str, int]
     Gate: Mapping[str, int]
     Lift: Mapping[str, int]
-    Operation: Mapping[str, int]
-    PieceKind: Mapping[str, int]
+    NumberFunction: Mapping[str, int]
     ReadoutKind: Mapping[str, int]
     Slot: Mapping[str, int]
     def multiply_add(
@@ -109,14 +107,16 @@ class Kernels(Protocol):
         bias: _Array | None = ...,
         f: Any = ...,
     ) -> None: ...
-    def forward(self, model: Any, answer: int, x: _Array, out: _Array) -> None: ...
+    def forward(
+        self, model: Model, rule: Rule | None, answer: int, x: _Array, out: _Array, unpacked: bool
+    ) -> None: ...
     def backward(
-        self, model: Any, schemes: list[Any], x: _Array, gradient: _Array, out: _Array
+        self, model: Model, rule: Rule | None, x: _Array, gradient: _Array, out: _Array
+    ) -> None: ...
+    def tangent(
+        self, model: Model, x: _Array, directions: _Array, out: _Array, changes: _Array
     ) -> None: ...
     def moments(self, x: _Array, weights: _Array | None, pivot: int, sums: _Array) -> None: ...
-    def enclose(
-        self, model: Any, given: _Array, out: _Array, labels: _Array | None = ...
-    ) -> None: ...
     def sweep(
         self, groups: list[Any], rows: int, columns: int, proving: bool, progress: _Progress
     ) -> _Array: ...

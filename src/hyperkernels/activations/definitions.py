@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from hyperkernels._checks import DType, one_of, real_number, whole_number
-from hyperkernels._kernels import modules
+from hyperkernels._kernels import limits, modules
 from hyperkernels.activations.pieces import Piece
 
 if TYPE_CHECKING:
     from hyperkernels._kernels.core import Activator
 
-MAX_PIECES = 16
 GATES = ("exp", "cos", "abs", "erf")
 
 # Algebra name -> lift. "all" stands for every algebra, users' own included.
@@ -53,14 +52,16 @@ class Definition(NamedTuple):
         kernels, p = modules[dtype], self.partition
         self._require_range(dtype)
         f = kernels.Activator(
-            kernels.Lift[f"{lift}_LIFT"], kernels.Function[self.function], *self[1:5]
+            lift=kernels.Lift[f"{lift}_LIFT"],
+            function=kernels.Function[self.function],
+            a=self.a,
+            b=self.b,
+            shift=self.shift,
+            strict=self.strict,
         )
         if p is not None:
-            pieces = [
-                (kernels.PieceKind[f"{q.kind.upper()}_PIECE"], *q[1:5], q.coefficients[::-1])
-                for q in p.pieces
-            ]
-            f.partition(kernels.Gate[f"{p.gate.upper()}_GATE"], p.n, p.sigma, p.breaks, pieces)
+            gate = kernels.Gate[f"{p.gate.upper()}_GATE"]
+            f.partition(gate=gate, n=p.n, sigma=p.sigma, breaks=p.breaks, pieces=p.pieces)
         return f
 
     def _require_range(self, dtype: DType) -> None:
@@ -70,7 +71,8 @@ class Definition(NamedTuple):
         if (p := self.partition) is not None:
             constants += [*p.breaks, p.breaks[-1] - p.breaks[0], p.sigma, 1 / p.sigma]
             for piece in p.pieces:
-                constants += [*piece[1:5], piece.scale * piece.rate, *piece.coefficients]
+                constants += [piece.offset, piece.scale, piece.rate, piece.centre]
+                constants += [piece.scale * piece.rate, *piece.coefficients]
         if max(map(abs, constants)) > float(np.finfo(dtype).max):
             raise ValueError(f"this activation has a parameter beyond the range of {dtype}")
 
@@ -79,7 +81,7 @@ def partition(
     pieces: Iterable[Any], breaks: Iterable[Any], gate: str, n: Any = 0, sigma: Any = 1
 ) -> Definition:
     pieces = tuple(pieces)
-    whole_number("the number of pieces", len(pieces), 2, MAX_PIECES)
+    whole_number("the number of pieces", len(pieces), 2, limits.MAX_PIECES)
     for piece in pieces:
         if not isinstance(piece, Piece):
             raise TypeError(

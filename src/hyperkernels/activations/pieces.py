@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hyperkernels._checks import real_number, whole_number
-
-MAX_TERMS = 16
+from hyperkernels._kernels import limits
 
 
 class Piece(NamedTuple):
@@ -59,7 +58,7 @@ class Piece(NamedTuple):
         if self.kind not in ("affine", "polynomial", "exp", "expm1", "sigmoid", "tanh"):
             raise ValueError(f"unknown kind of piece {self.kind!r}: use a method of hk.Piece")
         least = int(self.kind == "polynomial")
-        whole_number("the number of coefficients", len(self.coefficients), least, MAX_TERMS)
+        whole_number("the number of coefficients", len(self.coefficients), least, limits.MAX_TERMS)
         offset, scale, rate, centre = (
             real_number(f"a piece's {name}", getattr(self, name)) for name in self._fields[1:5]
         )

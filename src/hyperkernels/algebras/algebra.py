@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hyperkernels._checks import Array, one_of, require_finite, whole_number
+from hyperkernels._kernels import limits
 from hyperkernels.algebras.schemes import FAST_SCHEMES, Scheme
 from hyperkernels.algebras.tables import NAMED, clifford_table, named_table
 
-MAX_DIM = 32
+MAX_DIM = limits.MAX_DIM
 
 
 class MixedAlgebrasError(TypeError, ValueError):

@@ -59,7 +59,7 @@ def norm(z: Numbers) -> Any:
 
 def _apply(operation: str, parts: Array, out: Array, signature: Any = ()) -> bool:
     kernels = modules[out.dtype]
-    return kernels.apply(kernels.Operation[operation], parts, out, signature)
+    return kernels.apply(kernels.NumberFunction[operation], parts, out, signature)
 
 
 @cache

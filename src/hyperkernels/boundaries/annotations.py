@@ -1,6 +1,6 @@
 """Normals and angles, drawn on a picture of regions."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,19 +11,16 @@ from hyperkernels.boundaries.geometry import normals_at
 from hyperkernels.boundaries.sections import Section
 from hyperkernels.networks.levels import angle_between
 
-if TYPE_CHECKING:
-    from hyperkernels.boundaries.regions import Regions
-
 _MOST_MARKS = 12
 _ARROW = {"arrowstyle": "-|>", "color": "white", "lw": 1.6, "shrinkA": 0, "shrinkB": 0}
 
 
 def _normals(section: Section, points: Array) -> Array:
-    program = section.program._replace(dtype=FLOAT64)
+    program = section.program.in_precision(FLOAT64)
     return np.asarray(normals_at(program, section.samples(*points.T)) / section.chart.scale)
 
 
-def _crossings(section: Section, r: "Regions", tracing: Tracing, size: Array) -> Array:
+def _crossings(section: Section, corners: Array, tracing: Tracing, size: Array) -> Array:
     """A pixel grid shows a sharp crossing as several junctions, and XOR's as none."""
     points, rule = tracing.junctions, section.program.rule
     assert rule is not None
@@ -36,7 +33,7 @@ def _crossings(section: Section, r: "Regions", tracing: Tracing, size: Array) ->
             inverse = np.linalg.pinv(np.nan_to_num(_normals(section, points), posinf=0, neginf=0))
             step = np.clip((inverse @ leads)[..., 0], -size, size)
             points = points - step
-        inside = (points >= [r.x[0], r.y[0]]) & (points <= [r.x[-1], r.y[-1]])
+        inside = (points >= corners[0]) & (points <= corners[1])
         settled = (np.abs(step) < 1e-4 * size) & inside
         points = points[settled.all(axis=1) & (np.linalg.matrix_rank(inverse) == 2)]
     kept: list[Array] = []
@@ -46,12 +43,14 @@ def _crossings(section: Section, r: "Regions", tracing: Tracing, size: Array) ->
     return np.reshape(kept, (-1, 2))
 
 
-def draw_normals(ax: Any, r: "Regions", tracing: Tracing, arrows: bool, angles: bool) -> None:
-    section = r.source
+def draw_normals(
+    ax: Any, section: Any, corners: Array, tracing: Tracing, arrows: bool, angles: bool
+) -> None:
+    """`corners` has the coordinates of the first pixel and the last."""
     if not isinstance(section, Section):
         raise TypeError("normals and angles need a network's sweep, not a callable's")
-    size = np.array([np.ptp(r.x), np.ptp(r.y)])
-    points = _crossings(section, r, tracing, size)
+    size = corners[1] - corners[0]
+    points = _crossings(section, corners, tracing, size)
     at_crossings = len(points) > 0
     if not at_crossings:
         longest = sorted(tracing.curves, key=lambda curve: -len(curve.points))[:_MOST_MARKS]

@@ -14,8 +14,8 @@ from hyperkernels.algebras.hyperarray import HyperArray
 from hyperkernels.boundaries import estimators, torch_modules
 from hyperkernels.boundaries.planes import Grid, Plane, plane_for
 from hyperkernels.networks.conversion import UnknownModuleError
-from hyperkernels.networks.dense import Dense
 from hyperkernels.networks.labels import as_labels, distinct, encode, label_type
+from hyperkernels.networks.layers.dense import Dense
 from hyperkernels.networks.network import Network
 
 CHUNK_PIXELS, CHUNK_REALS = 2**14, 2**20
@@ -52,13 +52,14 @@ def swept_network(model: Any, threshold: float | None) -> Network | None:
         )
     if net is None:
         return None
-    if net.layers[-1].outputs != 1 or net.readout != "real":
+    (outputs,) = net.program().graph.output.shape
+    if outputs != 1 or net.readout != "real":
         raise ValueError(
             "threshold= needs one output under the 'real' readout, "
-            f"got {net.layers[-1].outputs} under {net.readout!r}"
+            f"got {outputs} under {net.readout!r}"
         )
     lead = Dense(np.ones((1, 1), net.dtype), -threshold)
-    return Network([*net.layers, lead], classes=net.classes)
+    return Network([net, lead], classes=net.classes)
 
 
 def plane_of(model: Any, net: Network | None, plane: Any) -> Plane:
@@ -69,7 +70,7 @@ def plane_of(model: Any, net: Network | None, plane: Any) -> Plane:
     if inputs is not None:
         plane = plane_for(plane, *inputs)
     if net is not None:
-        return plane_for(plane, net.algebra, net.layers[0].inputs)
+        return plane_for(plane, net.algebra, net.inputs[0])
     return plane if isinstance(plane, Plane) else plane_for(plane, REAL, 2)
 
 

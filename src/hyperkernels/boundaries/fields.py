@@ -11,7 +11,7 @@ from hyperkernels.algebras.gate import Numbers
 from hyperkernels.boundaries.callables import plane_of
 from hyperkernels.boundaries.geometry import angle_of, for_normals, normals_at, require_network
 from hyperkernels.boundaries.planes import Grid, Plane
-from hyperkernels.boundaries.sections import Section, snapshot
+from hyperkernels.boundaries.sections import Section
 from hyperkernels.networks.network import Network
 
 
@@ -62,7 +62,7 @@ def _measure(net: Network, plane: Plane, kind: str) -> tuple[Section, Callable[[
     program, rule, _ = net.classifier()
     if kind in ("output", "angle"):
         program = net.program() if kind == "output" else for_normals(net, True)
-    section = Section.of(snapshot(program), plane)
+    section = Section.of(program, plane)
     run = section.program.run
     if kind == "angle" and rule.kind == "QUADRANT" and rule.planes > 2:
         raise ValueError(f"an angle field needs two normals, and this readout has {rule.planes}")

@@ -26,12 +26,12 @@ def require_network(model: Any, purpose: str) -> Network:
 def for_normals(net: Network, directions_only: bool) -> Program:
     """The program whose evidence is differentiated, in float64."""
     program, rule, _ = net.classifier()
-    f = net.layers[-1].activation
+    f = net.program().graph.last_activation
     # A split activation only scales its net input's normals, and a step scales them to nothing.
     keeps_directions = is_split(f, program.algebra) and (directions_only or f.name == "split_step")
     if rule.kind == "QUADRANT":
         program = net.program().read_out(rule._replace(on_net_input=keeps_directions))
-    return program._replace(dtype=FLOAT64)
+    return program.in_precision(FLOAT64)
 
 
 def normals_at(program: Program, samples: Array) -> Array:

@@ -1,6 +1,6 @@
 """Pictures of regions and fields."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -12,18 +12,34 @@ from hyperkernels._checks import Array, whole_number
 from hyperkernels.algebras import gate
 from hyperkernels.algebras.gate import Numbers
 from hyperkernels.boundaries.annotations import draw_normals
-from hyperkernels.boundaries.curves import trace
+from hyperkernels.boundaries.curves import Source, trace
+from hyperkernels.boundaries.planes import Plane
 from hyperkernels.boundaries.sections import Section
 from hyperkernels.networks.labels import as_labels, encode
 from hyperkernels.networks.tables import require_columns
 
-if TYPE_CHECKING:
-    from hyperkernels.boundaries.fields import Field
-    from hyperkernels.boundaries.regions import Regions
-
 _MOST_PIXELS = 1400  # a side; more than a figure shows, and Matplotlib needs ~30 bytes for each
 _MOST_IN_LEGEND = 20
 _HATCH: dict[str, Any] = {"facecolor": "white", "edgecolor": "0.45", "hatch": "////", "lw": 0}
+
+
+class _Picture(Protocol):
+    classes: Array
+    x: Array
+    y: Array
+
+
+class _Regions(_Picture, Protocol):
+    labels: Array
+    plane: Plane
+    source: Source
+
+    def counts(self) -> Array: ...
+
+
+class _Field(_Picture, Protocol):
+    kind: str
+    values: Numbers
 
 
 def class_colours(count: int) -> Array:
@@ -35,15 +51,16 @@ def class_colours(count: int) -> Array:
     return np.asarray(plt.get_cmap("turbo")(np.arange(count) * 0.618034 % 1))
 
 
+def _edges(centres: Array) -> tuple[float, float]:
+    half = (centres[-1] - centres[0]) / (2 * len(centres) - 2) if len(centres) > 1 else 0.5
+    return centres[0] - half, centres[-1] + half
+
+
 def _show(ax: Any, image: Array, x: Array, y: Array, has_gaps: bool, **style: Any) -> Any:
     """An image with pixels centred on x and y, over hatching that shows through its gaps."""
     if not (len(x) and len(y)):
         raise ValueError(f"there is nothing to draw: the grid is {len(y)} × {len(x)}")
-    (x0, x1), (y0, y1) = (
-        (c[0] - half, c[-1] + half)
-        for c in (x, y)
-        for half in [(c[-1] - c[0]) / (2 * len(c) - 2) if len(c) > 1 else 0.5]
-    )
+    (x0, x1), (y0, y1) = _edges(x), _edges(y)
     if has_gaps:
         ax.add_patch(Rectangle((x0, y0), x1 - x0, y1 - y0, zorder=-1, **_HATCH))
     aspect = "equal" if 1 / 4 <= (x1 - x0) / (y1 - y0) <= 4 else "auto"
@@ -59,12 +76,13 @@ def _show(ax: Any, image: Array, x: Array, y: Array, has_gaps: bool, **style: An
     return shown
 
 
+def _kept_indices(side: int) -> Array:
+    kept = max(1, min(side, _MOST_PIXELS))
+    return ((np.arange(kept) + 0.5) * (side / kept)).astype(int)
+
+
 def _thinned(values: Array) -> Array:
-    rows, columns = (
-        ((np.arange(kept) + 0.5) * (side / kept)).astype(int)
-        for side in values.shape[:2]
-        for kept in [max(1, min(side, _MOST_PIXELS))]
-    )
+    rows, columns = map(_kept_indices, values.shape[:2])
     return values if not values.size else np.asarray(values[rows][:, columns])
 
 
@@ -73,7 +91,7 @@ def _axes(ax: Any) -> Any:
 
 
 def plot_regions(
-    r: "Regions",
+    r: _Regions,
     ax: Any,
     samples: Numbers,
     labels: Any,
@@ -93,7 +111,8 @@ def plot_regions(
             lines = [curve.points for curve in tracing.curves]
             ax.add_collection(LineCollection(lines, colors="black", linewidths=1.1))
         if normals or angle:
-            draw_normals(ax, r, tracing, normals, angle)
+            corners = np.array([[r.x[0], r.y[0]], [r.x[-1], r.y[-1]]])
+            draw_normals(ax, r.source, corners, tracing, normals, angle)
     if points is not None:
         ax.scatter(**points, linewidths=0.7, zorder=2.5)
     if legend:
@@ -108,7 +127,7 @@ def plot_regions(
     return ax
 
 
-def _sample_points(r: "Regions", samples: Numbers, labels: Any, colours: Array) -> dict[str, Any]:
+def _sample_points(r: _Regions, samples: Numbers, labels: Any, colours: Array) -> dict[str, Any]:
     if isinstance(r.source, Section):
         require_columns(samples, r.source.program.columns)
     coordinates, distances = r.plane.project(samples)
@@ -147,7 +166,7 @@ def _legend(ax: Any, entries: list[tuple[Patch, str]], title: str | None) -> Non
         text.set(text=name, parse_math=False, usetex=False)
 
 
-def plot_field(f: "Field", ax: Any, label: Any, output: int, component: int) -> Any:
+def plot_field(f: _Field, ax: Any, label: Any, output: int, component: int) -> Any:
     values = _thinned(gate.parts(f.values) if f.kind == "output" else f.values)
     title: str = f.kind
     style: dict[str, Any] = {"cmap": "viridis", "vmin": 0}

@@ -1,16 +1,22 @@
-"""A network restricted to a plane, where its first net input is affine in two coordinates."""
+"""A network restricted to planes, where all that is affine in two coordinates is computed once."""
 
 import math
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from hyperkernels._checks import Array, require_finite
-from hyperkernels.algebras import gate
-from hyperkernels.algebras.algebra import Algebra
-from hyperkernels.algebras.products import matmul
+from hyperkernels._kernels import FLOAT64
 from hyperkernels.boundaries.planes import Extent, Plane
+from hyperkernels.networks.graph import Graph
+from hyperkernels.networks.nodes import Frames, Node, Value
+from hyperkernels.networks.passes import renumbered
 from hyperkernels.networks.program import Program
+
+if TYPE_CHECKING:
+    from hyperkernels._kernels.core import Model
+
+COORDINATES = Value(0, (2,), 1)
 
 
 class Chart(NamedTuple):
@@ -37,24 +43,59 @@ class Chart(NamedTuple):
         return np.array([anchor, self.scale[0] * u, self.scale[1] * v])
 
 
-def first_net_inputs(algebra: Algebra, weight: Array, bias: Array, vectors: Array) -> Array:
-    """In float64, (units, planes, 3, dim) from (planes, 3, inputs, dim) origins and directions."""
-    columns = vectors.reshape(-1, *vectors.shape[2:]).swapaxes(0, 1)
-    images = gate.parts(matmul(gate.wrap(algebra, weight), gate.wrap(algebra, columns)))
-    images = images.reshape(len(weight), len(vectors), 3, algebra.dim)
-    images[:, :, 0] += bias[:, None]
-    return images
+def chart_vectors(planes: list[Plane]) -> Array:
+    """(planes, 3, inputs, dim)."""
+    return np.array([Chart.of(plane.extent).vectors(plane) for plane in planes])
 
 
-def snapshot(program: Program) -> Program:
-    """A copy that later changes to the network leave alone."""
-    steps = []
-    for index, step in enumerate(program.steps):
-        require_finite(f"layer {index}'s weight", step.weight)
-        require_finite(f"layer {index}'s bias", step.bias)
-        shifts = None if step.shifts is None else step.shifts.copy()
-        steps.append(step._replace(weight=step.weight.copy(), bias=step.bias.copy(), shifts=shifts))
-    return program._replace(steps=steps)
+def images_of(graph: Graph, number: int, vectors: Array) -> Array:
+    """In float64, what an affine value makes of each plane's origin, u and v."""
+    origins = np.repeat(vectors[:, 0], 2, axis=0)
+    directions = vectors[:, 1:].reshape(origins.shape)
+    values, changes = Program(graph.up_to(number, FLOAT64)).push_forward(origins, directions)
+    changes = changes.reshape(len(vectors), 2, -1, graph.algebra.dim)
+    return np.concatenate([values[::2].reshape(changes[:, :1].shape), changes], axis=1)
+
+
+def frame_node(value: Value, images: Array) -> Node:
+    return Node("Frame", (COORDINATES,), value, {"frames": Frames(images)})
+
+
+def on_planes(program: Program, vectors: Array) -> Program:
+    """It takes a chart's coordinates, and later changes to the network leave it alone."""
+    graph = program.graph
+    is_affine, rest = {0: True}, []
+    # Value 0 will be the coordinates, so until all are numbered again the input goes by -1.
+    given = graph.given._replace(number=-1)
+    for node in graph.nodes:
+        for name, array in zip(node.names, node.parameters, strict=False):
+            require_finite(f"{node.place}'s {name}", array)
+        is_affine[node.result.number] = node.is_affine and all(
+            is_affine[value.number] for value in node.sources
+        )
+        if not is_affine[node.result.number]:
+            sources = tuple(value if value.number else given for value in node.sources)
+            copies = tuple(array.copy() for array in node.parameters)
+            rest.append(node._replace(sources=sources, parameters=copies, layer=None))
+    read = [value for node in graph.nodes if not is_affine[node.result.number] for value in node.sources]
+    frames = [
+        frame_node(value if value.number else given, images_of(graph, value.number, vectors))
+        for value in sorted({*read, graph.output})
+        if is_affine[value.number]
+    ]
+    nodes = renumbered([*frames, *rest])
+    return program._replace(graph=Graph(graph.algebra, graph.dtype, COORDINATES, nodes))
+
+
+def on_one_plane(program: Program, index: int) -> Program:
+    """From the result of `on_planes`."""
+    nodes = [
+        frame_node(node.result, node.settings["frames"].images[index : index + 1])
+        if node.kind == "Frame"
+        else node
+        for node in program.graph.nodes
+    ]
+    return program._replace(graph=program.graph.with_nodes(nodes))
 
 
 class Section(NamedTuple):
@@ -65,18 +106,7 @@ class Section(NamedTuple):
 
     @staticmethod
     def of(program: Program, plane: Plane) -> "Section":
-        chart, first = Chart.of(plane.extent), program.steps[0]
-        vectors = chart.vectors(plane)[None]
-        images = first_net_inputs(program.algebra, first.weight, first.bias, vectors)
-        return Section.from_images(program, chart, images[:, 0])
-
-    @staticmethod
-    def from_images(program: Program, chart: Chart, images: Array) -> "Section":
-        first, *rest = program.steps
-        first = first._replace(
-            scheme=program.algebra.times_real, weight=images[:, 1:], bias=images[:, 0]
-        )
-        return Section(program._replace(steps=[first, *rest]), chart)
+        return Section(on_planes(program, chart_vectors([plane])), Chart.of(plane.extent))
 
     def samples(self, x: Array, y: Array) -> Array:
         return np.stack(self.chart.local(x, y), axis=-1)[..., None]
@@ -85,18 +115,24 @@ class Section(NamedTuple):
         return self.program.run("LABELS", self.samples(x, y))[:, 0, 0]
 
 
-def kernel_group(section: Section, images: Array, xs: Array, ys: Array, labels: Array) -> Any:
-    """What the sweep kernel takes for pictures that differ from `section` only in their images.
+class Group(NamedTuple):
+    """What the sweep kernel takes for one program. Each array has a first axis of pictures."""
 
-    `images` is (units, pictures, 3, dim); `xs` and `ys` have one row, or one for each picture.
-    """
-    program = section.program.separated()
-    first, dtype = program.steps[0], program.dtype
-    assert first.scheme is not None
-    model = program._replace(steps=[first._replace(scheme=None), *program.steps[1:]]).model()
-    with np.errstate(over="ignore", invalid="ignore"):
-        if first.scheme is not program.algebra.times_real:
-            images = np.tensordot(images, first.scheme.out, (3, 1))
-        frames = np.ascontiguousarray(images.transpose(1, 3, 0, 2), dtype)
-    xs, ys = (np.broadcast_to(a.astype(dtype), (len(frames), a.shape[-1])) for a in (xs, ys))
-    return model, frames, xs, ys, labels
+    model: "Model"
+    rule: Any
+    xs: Array
+    ys: Array
+    labels: Array
+    bare_frames: Array | None  # for one number whose quadrant is read as it stands
+
+    @staticmethod
+    def of(program: Program, xs: Array, ys: Array, labels: Array) -> "Group":
+        """`xs` and `ys` have one row, or one for each picture."""
+        graph, rule, dtype = program.graph, program.rule, program.dtype
+        assert rule is not None
+        xs, ys = (np.broadcast_to(a.astype(dtype), (len(labels), a.shape[-1])) for a in (xs, ys))
+        is_bare = len(graph.nodes) == 1 and (rule.kind, rule.planes) == ("QUADRANT", 2)
+        frames = None
+        if is_bare and rule.constants is None:
+            frames = graph.nodes[0].settings["frames"].compiled(dtype)
+        return Group(graph.model(), rule.compiled(dtype), xs, ys, labels, frames)

@@ -17,50 +17,46 @@ from hyperkernels.boundaries.callables import Predictions, plane_of, swept_netwo
 from hyperkernels.boundaries.planes import Grid, Plane, plane_for
 from hyperkernels.boundaries.regions import Regions
 from hyperkernels.boundaries.sections import (
+    COORDINATES,
     Chart,
+    Group,
     Section,
-    first_net_inputs,
-    kernel_group,
-    snapshot,
+    chart_vectors,
+    frame_node,
+    images_of,
+    on_one_plane,
+    on_planes,
 )
-from hyperkernels.networks.dense import Dense
+from hyperkernels.networks.graph import Graph
+from hyperkernels.networks.layers.dense import Dense
 from hyperkernels.networks.network import Network
 from hyperkernels.networks.neuron import Neuron
 from hyperkernels.networks.program import Program
 
 
 class _Series(NamedTuple):
-    """Pictures whose networks differ at most in their first net input."""
+    """Pictures whose programs differ only in their frames."""
 
     program: Program
     classes: Array
     planes: list[Plane]  # one for all, or one each
-    images: Array  # (units, pictures, 3, dim)
+    pictures: int
 
     @staticmethod
     def of(net: Network, planes: list[Plane]) -> "_Series":
         program, _, classes = net.classifier()
-        program = snapshot(program)
-        first, vectors = program.steps[0], _chart_vectors(planes)
-        images = first_net_inputs(program.algebra, first.weight, first.bias, vectors)
-        return _Series(program, classes, planes, images)
+        return _Series(on_planes(program, chart_vectors(planes)), classes, planes, len(planes))
 
-    def section(self, index: int) -> Section:
-        chart = Chart.of(self.planes[index % len(self.planes)].extent)
-        return Section.from_images(self.program, chart, self.images[:, index])
-
-    def group(self, grid: Grid, labels: Array) -> Any:
+    def group(self, grid: Grid, labels: Array) -> Group:
         local = {e: Chart.of(e).local(*grid.axes(e)) for e in {p.extent for p in self.planes}}
         xs, ys = (np.array([local[p.extent][axis] for p in self.planes]) for axis in (0, 1))
-        return kernel_group(self.section(0), self.images, xs, ys, labels)
+        return Group.of(self.program, xs, ys, labels)
 
     def regions(self, grid: Grid, labels: Array, proved: Array, index: int) -> Regions:
         plane, share = self.planes[index % len(self.planes)], proved[index] / max(1, labels[0].size)
-        return Regions(labels[index], self.classes, plane, grid, self.section(index), float(share))
-
-
-def _chart_vectors(planes: list[Plane]) -> Array:
-    return np.array([Chart.of(plane.extent).vectors(plane) for plane in planes])
+        program = self.program if self.pictures == 1 else on_one_plane(self.program, index)
+        section = Section(program, Chart.of(plane.extent))
+        return Regions(labels[index], self.classes, plane, grid, section, float(share))
 
 
 def _run(
@@ -124,9 +120,7 @@ def sweep(
     found = plane_of(model, net, plane)
     if net is None:
         return _sweep_callable(Predictions(model, found, classes, threshold), grid, out, progress)
-    series = _Series.of(
-        net if classes is None else Network(net.layers, net.readout, classes), [found]
-    )
+    series = _Series.of(net if classes is None else Network([net], net.readout, classes), [found])
     assert series.program.rule is not None
     dtype = series.program.rule.label_type
     if out is not None:
@@ -245,9 +239,9 @@ def sweep_many(
             for net, (model, own) in zip(nets, pairs, strict=True)
             if net is not None
         ]
-    require_memory((sum(s.images.shape[1] for s in series), *grid.shape), 1)
+    require_memory((sum(s.pictures for s in series), *grid.shape), 1)
     labels = [
-        allocate((s.images.shape[1], *grid.shape), s.program.rule.label_type)
+        allocate((s.pictures, *grid.shape), s.program.rule.label_type)
         for s in series
         if s.program.rule
     ]
@@ -270,14 +264,17 @@ def _stacked_neurons(
 ) -> _Series:
     """The neurons are the units of one layer, and each unit becomes a picture."""
     weights = weights.reshape(-1, 1) if weights.ndim == 1 else weights
-    layer = Dense(weights, bias)
+    layer = Dense(weights, None if bias is False else bias)
     _require_pairing(layer.outputs, len(planes))
     algebra, found = layer.algebra, [plane_for(p, layer.algebra, layer.inputs) for p in planes]
-    vectors = _chart_vectors(found)
+    vectors = chart_vectors(found)
     if len(found) == 1 or layer.outputs == 1:
-        images = first_net_inputs(algebra, layer.weight_parts, layer.bias_parts, vectors)
+        images = images_of(Network([layer]).program().graph, 1, vectors).swapaxes(1, 2)
     else:
         images = gate.parts(layer.weight[:, None] @ gate.wrap(algebra, vectors.swapaxes(1, 2)))
-        images[:, 0, 0] += layer.bias_parts
+        images[:, 0, 0] += gate.parts(layer.bias)
+    images = images.reshape(-1, 3, 1, algebra.dim)
     program, _, classes = Neuron(layer.weight[0], 0, f).classifier()
-    return _Series(program, classes, found, images.reshape(1, -1, 3, algebra.dim))
+    product, *rest = program.graph.nodes
+    graph = Graph(algebra, program.dtype, COORDINATES, [frame_node(product.result, images), *rest])
+    return _Series(program._replace(graph=graph), classes, found, len(images))

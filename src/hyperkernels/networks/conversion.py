@@ -9,7 +9,7 @@ from hyperkernels.activations.activation import Activation, activation, activati
 from hyperkernels.algebras import gate
 from hyperkernels.algebras.algebra import COMPLEX, REAL, Algebra
 from hyperkernels.algebras.gate import Numbers
-from hyperkernels.networks.dense import Dense
+from hyperkernels.networks.layers.dense import Dense
 
 
 def sklearn_layers(mlp: Any) -> list[Dense]:
@@ -130,7 +130,7 @@ def _unit_shifts(module: Any, units: int) -> Array:
 def _identity_after(last: Dense, module: Any) -> Dense:
     if not last.algebra.has_unit:
         raise _unknown(module, "two activations in a row need an algebra with a unit")
-    eye = np.eye(last.outputs, dtype=last.weight_parts.dtype)[..., None]
+    eye = np.eye(last.outputs, dtype=gate.parts(last.weight).dtype)[..., None]
     return Dense(gate.wrap(last.algebra, gate.embedded(eye, last.algebra)), trainable=False)
 
 

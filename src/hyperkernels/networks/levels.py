@@ -8,6 +8,7 @@ from hyperkernels._checks import Array
 from hyperkernels.activations.activation import Activation
 from hyperkernels.algebras import gate
 from hyperkernels.algebras.algebra import COMPLEX, REAL, Algebra
+from hyperkernels.networks.layers.dense import Dense
 from hyperkernels.networks.network import Network
 from hyperkernels.networks.readouts import Quadrant, default_levels, is_split, levels_for, work_out
 
@@ -27,7 +28,8 @@ class Levels(NamedTuple):
 
     @staticmethod
     def of(net: Network) -> "Levels":
-        if len(net.layers) > 1 or net.layers[0].normalize or net.classifier()[1].kind != "QUADRANT":
+        is_plain = [type(layer) for layer in net.layers] == [Dense] and not net.layers[0].normalize
+        if not is_plain or net.classifier()[1].kind != "QUADRANT":
             raise ValueError(
                 "closed forms need one plain unit with a quadrant readout: give the points as at="
             )

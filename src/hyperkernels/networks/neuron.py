@@ -12,7 +12,7 @@ from hyperkernels.algebras import gate
 from hyperkernels.algebras.algebra import HYPERBOLIC
 from hyperkernels.algebras.gate import Numbers
 from hyperkernels.algebras.hyperbolic import hyperbolic
-from hyperkernels.networks.dense import Dense
+from hyperkernels.networks.layers.dense import Dense
 from hyperkernels.networks.levels import Levels, angle_between
 from hyperkernels.networks.network import Network
 from hyperkernels.networks.readouts import Quadrant, Readout, read_levels
@@ -28,6 +28,8 @@ class Neuron(Network):
         readout: An `hk.Quadrant` sets the levels and the quadrants' labels.
         classes: As for `Network`.
     """
+
+    is_neuron = True
 
     def __init__(
         self,
@@ -74,7 +76,7 @@ class Neuron(Network):
 
     @property
     def activation(self) -> Activation:
-        return self.layers[0].activation
+        return self.layers[0].activation  # type: ignore[no-any-return]
 
     def _levels(self, levels: Numbers) -> Levels:
         found = Levels.of(self)
@@ -82,7 +84,8 @@ class Neuron(Network):
 
     def _real_layer(self) -> tuple[Array, Array]:
         (layer,) = self.layers
-        return layer.real_matrix().astype(float), layer.bias_parts[0].astype(float)
+        bias = np.zeros(layer.algebra.dim) if self.bias is None else gate.parts(self.bias)
+        return layer.real_matrix().astype(float), bias.astype(float)
 
     def crossing(self, levels: Numbers = None) -> Numbers:
         """The input, of shape (inputs,), nearest to 0 at which all the boundaries meet.

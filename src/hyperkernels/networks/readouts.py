@@ -110,14 +110,11 @@ class Rule(NamedTuple):
     def label_type(self) -> DType:
         return label_type(self.class_count)
 
-    def compiled(self, dtype: DType) -> tuple[Any, ...]:
+    def compiled(self, dtype: DType) -> Any:
+        kernels = modules[dtype]
         constants = None if self.constants is None else np.ascontiguousarray(self.constants, dtype)
-        return (
-            modules[dtype].ReadoutKind[f"{self.kind}_READOUT"],
-            self.planes,
-            constants,
-            self.owners,
-        )
+        kind = kernels.ReadoutKind[f"{self.kind}_READOUT"]
+        return kernels.Rule(kind=kind, planes=self.planes, constants=constants, owners=self.owners)
 
     def pooled(self, probabilities: Array) -> Array:
         if self.owners is None:

@@ -1,11 +1,19 @@
-"""Checks on samples that come as a table with named columns."""
+"""The forms in which samples and targets came, and checks on tables with named columns."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hyperkernels._checks import Array, require_finite
 from hyperkernels.algebras.frames import column_names, is_frame
+
+
+class Targets(NamedTuple):
+    """The form in which targets came, and in which `predict` answers."""
+
+    is_flat: bool = False
+    is_real: bool = False
+    columns: tuple[str, ...] | None = None
 
 
 def require_columns(table: Any, wanted: tuple[str, ...] | None) -> None:

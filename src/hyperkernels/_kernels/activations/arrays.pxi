@@ -1,11 +1,11 @@
 # Activations of whole arrays: load a tile, activate it, store it.
 
-cdef class Activator:
+cdef class Activator(TileMap):
     """One activation in one algebra, ready to run. Arrays hold their components last."""
 
     cdef Activation f
 
-    def __init__(self, Lift lift, Function function, a=0, b=0, shift=0, strict=False):
+    def __init__(self, *, Lift lift, Function function, a, b, shift, strict):
         self.f.lift = lift
         self.f.curve.function = function
         self.f.curve.a = a
@@ -13,8 +13,11 @@ cdef class Activator:
         self.f.shift = shift
         self.f.strict = strict
 
-    def partition(self, Gate gate, int64_t n, sigma, breaks, pieces):
-        """Each piece is (kind, offset, scale, rate, centre, coefficients from the highest)."""
+    cdef void map(self, Tile* tile) noexcept nogil:
+        activate(&self.f, tile, NULL)
+
+    def partition(self, *, Gate gate, int64_t n, sigma, breaks, pieces):
+        """The pieces are `hk.Piece`s."""
         cdef Partition* p = &self.f.partition
         cdef Piece* piece
         cdef int k, j
@@ -23,8 +26,10 @@ cdef class Activator:
         p.sigma = sigma
         p.count = len(pieces)
         for k in range(p.count):
-            piece = &p.pieces[k]
-            piece.kind, piece.offset, piece.scale, piece.rate, piece.centre, powers = pieces[k]
+            piece, given = &p.pieces[k], pieces[k]
+            piece.kind = PieceKind[f"{given.kind.upper()}_PIECE"]
+            piece.offset, piece.scale = given.offset, given.scale
+            piece.rate, piece.centre, powers = given.rate, given.centre, given.coefficients[::-1]
             piece.terms = len(powers)
             for j in range(piece.terms):
                 piece.coefficients[j] = powers[j]
@@ -91,10 +96,10 @@ cdef class ActivationJob(ElementwiseJob):
             move_run(&self.walk, 2, start, count, &shifts, False)
             lift_chunk(self.f, z.data, dim, n, slopes, n, room)
         else:
-            activate(self.f, &z, slopes, NULL)
+            activate(self.f, &z, slopes)
         if self.wanted == BACKWARD:
             move_run(&self.walk, 2 + self.has_shifts, start, count, &z, False)
-            apply_slopes(self.f, slopes, &z, True)
+            apply_slopes(self.f, slopes, whole_tile(&z), True)
             if self.has_shifts:
                 for column in range(n):
                     room[column] = shift_gradient(slopes + column, z.data + column, dim, n)
@@ -123,5 +128,6 @@ cdef inline void magnify_tiny(const Activation* f, Tile* z) noexcept nogil:
     for i in range(n):
         tiny = largest_part(z.data + i, z.dim, n) < SMALLEST * 2.0**20
         scale = select(tiny, 2.0**50, 1)
-        for c in range(z.dim if any_lane(tiny) else 0):
-            z.data[c * n + i] = z.data[c * n + i] * scale
+        if any_lane(tiny):
+            for c in range(z.dim):
+                z.data[c * n + i] = z.data[c * n + i] * scale

@@ -79,7 +79,7 @@ cdef inline void write_turning(
 
 cdef inline bint is_halves(const Partition* f) noexcept nogil:
     """Two pieces under the exp or cos gate with n = 0, which need no half angle."""
-    return f.count == 2 and f.winding == 1 and f.gate <= COS_GATE
+    return f.count == 2 and f.winding == 1 and f.gate in (EXP_GATE, COS_GATE)
 
 
 cdef inline void stage_halves(

@@ -30,14 +30,36 @@ cdef struct Activation:
     Partition partition
 
 
-cdef inline bint is_identity(const Activation* f) noexcept nogil:
-    return f.lift == SPLIT_LIFT and f.curve.function == IDENTITY
+cdef struct Stretch:
+    # Some numbers of a tile: `length` vectors of each component, and components `plane` apart.
+    Lanes* data
+    int dim
+    Size length
+    Size plane
+
+
+cdef inline Stretch whole_tile(const Tile* tile) noexcept nogil:
+    return Stretch(tile.data, tile.dim, plane_size(tile), plane_size(tile))
+
+
+cdef inline bint is_diagonal(const Activation* f) noexcept nogil:
+    return f.lift in (SPLIT_LIFT, ORTHANT_LIFT, AXIS_LIFT)
+
+
+cdef inline bint is_planar(const Activation* f) noexcept nogil:
+    return f.lift in (HYPERBOLIC_LIFT, DUAL_LIFT, COMPLEX_LIFT)
+
+
+cdef inline bint suits(const Activation* f, int dim) noexcept nogil:
+    if f.lift == AXIS_LIFT:
+        return dim == 1
+    return dim == 2 if is_planar(f) else dim > (f.lift == SLICE_LIFT)
 
 
 cdef inline int slope_planes(const Activation* f, int dim) noexcept nogil:
-    if f.lift <= AXIS_LIFT:
+    if is_diagonal(f):
         return dim
-    return 4 if f.lift <= COMPLEX_LIFT else AXIS_PLANE + dim
+    return 4 if is_planar(f) else AXIS_PLANE + dim
 
 
 cdef inline void map_complex(
@@ -49,21 +71,20 @@ cdef inline void map_complex(
         map_holomorphic(f.curve.function, x, y, n, slopes, plane)
 
 
-cdef void lift_orthant(
-    const Activation* f, Lanes* z, int dim, Size n, Lanes* slopes
-) noexcept nogil:
-    cdef Size i
+cdef void lift_orthant(const Activation* f, Stretch numbers, Lanes* slopes) noexcept nogil:
+    cdef Lanes* z = numbers.data
+    cdef Size i, n = numbers.plane
     cdef int c
     cdef Lanes least, keep, x
-    for i in range(n):
+    for i in range(numbers.length):
         least = z[i]
-        for c in range(1, dim):
+        for c in range(1, numbers.dim):
             x = z[c * n + i]
             least = select(is_nan(x), x, at_most(least, x))
         keep = by_sign(least, 0, 1)
         if f.strict:
             keep = select(least == 0, 0, keep)
-        for c in range(dim):
+        for c in range(numbers.dim):
             z[c * n + i] = select(keep == 1, z[c * n + i], keep)
             if slopes:
                 slopes[c * n + i] = keep
@@ -115,42 +136,6 @@ cdef void lift_dual(Curve f, Lanes* z, Size n, Lanes* slopes, Size plane) noexce
             write_jacobian(
                 slopes + i, plane, pair(rates[i], z[plane + i] * seconds[i]), pair(0, rates[i])
             )
-
-
-cdef inline Lanes largest_part(const Lanes* z, int parts, Size plane) noexcept nogil:
-    cdef Lanes size = fabs(z[0])
-    cdef int c
-    for c in range(1, parts):
-        size = at_least(size, fabs(z[c * plane]))
-    return size
-
-
-cdef inline Lanes scaled_length(const Lanes* z, int parts, Size plane, Lanes scale) noexcept nogil:
-    cdef Lanes total = 0, x
-    cdef int c
-    for c in range(parts):
-        x = z[c * plane] * scale
-        total = fma(x, x, total)
-    return sqrt(total)
-
-
-cdef inline Lanes length_of(const Lanes* z, int parts, Size plane) noexcept nogil:
-    cdef Lanes size = at_most(largest_part(z, parts, plane), LARGEST)
-    return scaled_length(z, parts, plane, unit_scale(size)) * 0.5 * leading_power(size)
-
-
-cdef inline Lanes to_axis(Lanes* z, int parts, Size plane) noexcept nogil:
-    """Replace a vector by its direction, or 0, and return its length."""
-    cdef Lanes size = largest_part(z, parts, plane), scale = unit_scale(size)
-    cdef Lanes length = scaled_length(z, parts, plane, scale)
-    cdef Lanes inverse = select(length == 0, 0, 1 / length)
-    cdef int c
-    if parts == 1:
-        z[0] = select(size > 0, copysign(1, z[0]), z[0])
-        return size
-    for c in range(parts):
-        z[c * plane] = z[c * plane] * scale * inverse
-    return length * 0.5 * leading_power(size)
 
 
 cdef inline void lift_axial(
@@ -209,23 +194,36 @@ cdef void lift_chunk(
         lift_axial(f, z, parts, n, slopes, plane, shifts)
 
 
-cdef void activate(const Activation* f, Tile* z, Lanes* slopes, const real* shifts) noexcept nogil:
-    """In place. `slopes` is optional, and so is `shifts`, which replaces f.shift unit by unit."""
-    cdef Size plane = plane_size(z), start = 0, n, i
+cdef void activate_stretch(
+    const Activation* f, Stretch z, Lanes* slopes, const real* shifts, Size shift_run
+) noexcept nogil:
+    """In place. `slopes` is optional, and so is `shifts`, which has one for each run of vectors."""
+    cdef Size start = 0, n, i
     cdef Lanes spread[CHUNK]
-    if f.lift == SPLIT_LIFT:
-        trace(f.curve, z.data, z.dim * plane, slopes, NULL)
+    cdef int c
+    if f.lift == SPLIT_LIFT and z.length == z.plane:
+        trace(f.curve, z.data, z.dim * z.plane, slopes, NULL)
+    elif f.lift == SPLIT_LIFT:
+        for c in range(z.dim):
+            start = c * z.plane
+            trace(f.curve, z.data + start, z.length, slopes + start if slopes else NULL, NULL)
     elif f.lift == ORTHANT_LIFT:
-        lift_orthant(f, z.data, z.dim, plane, slopes)
+        lift_orthant(f, z, slopes)
     elif f.lift == COMPLEX_LIFT:
-        map_complex(f, z.data, z.data + plane, plane, slopes, plane)
+        map_complex(f, z.data, z.data + z.plane, z.length, slopes, z.plane)
     else:
-        fill(spread, CHUNK if f.lift >= SLICE_LIFT else 0, f.shift)
-        while start < plane:
-            n = min(<Size>CHUNK, plane - start)
-            for i in range(n if shifts else 0):
-                spread[i] = splat(shifts[(start + i) // z.width])
+        if f.lift in (SLICE_LIFT, RADIAL_LIFT):
+            fill(spread, CHUNK, f.shift)
+        while start < z.length:
+            n = min(<Size>CHUNK, z.length - start)
+            if shifts:
+                for i in range(n):
+                    spread[i] = splat(shifts[(start + i) // shift_run])
             lift_chunk(
-                f, z.data + start, z.dim, n, slopes + start if slopes else NULL, plane, spread
+                f, z.data + start, z.dim, n, slopes + start if slopes else NULL, z.plane, spread
             )
             start += n
+
+
+cdef inline void activate(const Activation* f, const Tile* z, Lanes* slopes) noexcept nogil:
+    activate_stretch(f, whole_tile(z), slopes, NULL, 1)

@@ -1,12 +1,13 @@
 # Applies the Jacobians that activate() leaves behind, in any of their three forms.
 
 cdef inline void apply_axial(
-    const Lanes* slopes, Lanes* v, int dim, Size n, bint sliced, Size upper, Size lower
+    const Lanes* slopes, Stretch change, int dim, bint sliced, Size upper, Size lower
 ) noexcept nogil:
-    cdef Size i
+    cdef Lanes* v = change.data
+    cdef Size i, n = change.plane
     cdef int c
     cdef Lanes along, across, image, axis, ratio
-    for i in range(n):
+    for i in range(change.length):
         along = 0
         for c in range(sliced, dim):
             along = fma(slopes[(AXIS_PLANE + c) * n + i], v[c * n + i], along)
@@ -22,28 +23,30 @@ cdef inline void apply_axial(
 
 
 cdef void apply_slopes(
-    const Activation* f, const Lanes* slopes, Tile* tile, bint transpose
+    const Activation* f, const Lanes* slopes, Stretch change, bint transpose
 ) noexcept nogil:
-    """Replace each number v of the tile by J v, or by Jᵀ v."""
-    cdef Size i, n = plane_size(tile)
+    """Replace each number v by J v, or by Jᵀ v."""
+    cdef Size i, n = change.plane
     cdef Size upper = 2 * n if transpose else n, lower = n if transpose else 2 * n
-    cdef Lanes* v = tile.data
+    cdef Lanes* v = change.data
     cdef Lanes x, y
-    if f.lift <= AXIS_LIFT:
-        for i in range(tile.dim * n):
-            v[i] = v[i] * slopes[i]
-    elif f.lift <= COMPLEX_LIFT:
-        for i in range(n):
+    cdef int c
+    if is_diagonal(f):
+        for c in range(change.dim):
+            for i in range(c * n, c * n + change.length):
+                v[i] = v[i] * slopes[i]
+    elif is_planar(f):
+        for i in range(change.length):
             x = v[i]
             y = v[n + i]
             v[i] = fma(slopes[i], x, slopes[upper + i] * y)
             v[n + i] = fma(slopes[lower + i], x, slopes[3 * n + i] * y)
-    elif f.lift == RADIAL_LIFT and tile.dim == 2:
-        apply_axial(slopes, v, 2, n, False, upper, lower)
-    elif f.lift == SLICE_LIFT and tile.dim == 4:
-        apply_axial(slopes, v, 4, n, True, upper, lower)
+    elif f.lift == RADIAL_LIFT and change.dim == 2:
+        apply_axial(slopes, change, 2, False, upper, lower)
+    elif f.lift == SLICE_LIFT and change.dim == 4:
+        apply_axial(slopes, change, 4, True, upper, lower)
     else:
-        apply_axial(slopes, v, tile.dim, n, f.lift == SLICE_LIFT, upper, lower)
+        apply_axial(slopes, change, change.dim, f.lift == SLICE_LIFT, upper, lower)
 
 
 cdef inline Lanes shift_gradient(
@@ -63,11 +66,11 @@ cdef void jacobian_column(
     """Entries that are stored are copied, so that an infinite one leaves the others alone."""
     cdef Size n = plane_size(column)
     fill(column.data, column.dim * n, 0)
-    if f.lift <= AXIS_LIFT:
+    if is_diagonal(f):
         copy(column.data + index * n, slopes + index * n, n)
-    elif f.lift <= COMPLEX_LIFT:
+    elif is_planar(f):
         copy(column.data, slopes + index * n, n)
         copy(column.data + n, slopes + (2 + index) * n, n)
     else:
         fill(column.data + index * n, n, 1)
-        apply_slopes(f, slopes, column, False)
+        apply_slopes(f, slopes, whole_tile(column), False)

@@ -117,7 +117,9 @@ cdef class BlockedProduct(MatmulJob):
                     rows, min(<Size>PANEL, columns - column), NULL
                 )
             row += rows
-        for panel in range(ceil_div(columns, PANEL) if self.fast != self.direct else 0):
+        if self.fast == self.direct:
+            return False
+        for panel in range(ceil_div(columns, PANEL)):
             column = panel * PANEL
             lopsided = lopsided or has_lopsided_column(
                 planes_at(<real*>planes + column * depth, PANEL, self.b_size * WIDTH),

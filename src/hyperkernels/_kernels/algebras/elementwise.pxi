@@ -44,7 +44,9 @@ cdef class MultiplyJob(ElementwiseJob):
             v = self.walk.views[k]
             v.column_step = self.walk.steps[0][k]
             self.in_registers &= has_packed_rows(v) and v.dim == dim and v.itemsize == sizeof(real)
-        for k in range(dim * dim if self.in_registers else 0):
+        if not self.in_registers:
+            return
+        for k in range(dim * dim):
             t = &self.table.terms[k]
             self.signs[t.left * dim + t.right] = t.factor
             self.in_registers &= t.part == t.left ^ t.right

@@ -1,6 +1,6 @@
 # Lengths of numbers, and inverses and exponentials where z conj(z) = sum_k signs[k] z_k² is real.
 
-cpdef enum Operation:
+cpdef enum NumberFunction:
     NORM
     INVERSE
     EXPONENTIAL
@@ -47,7 +47,7 @@ cdef inline void exponentiate(Lanes* z, int dim, Size plane, const real* signs) 
 
 
 cdef class FunctionJob(ElementwiseJob):
-    cdef Operation operation
+    cdef NumberFunction function
     cdef real signs[MAX_DIM]
     cdef bint left_some
 
@@ -58,22 +58,22 @@ cdef class FunctionJob(ElementwiseJob):
         for i in range(count, z.width * WIDTH):  # padding that has an inverse
             (<real*>scratch)[i] = 1
         for i in range(z.width):
-            if self.operation == NORM:
+            if self.function == NORM:
                 z.data[i] = length_of(z.data + i, z.dim, z.width)
-            elif self.operation == EXPONENTIAL:
+            elif self.function == EXPONENTIAL:
                 exponentiate(z.data + i, z.dim, z.width, self.signs)
             elif any_lane(invert(z.data + i, z.dim, z.width, self.signs)):
                 self.left_some = True
         move_run(&self.walk, 0, start, count, &z, True)
 
 
-def apply(Operation operation, z, out, signs=()):
+def apply(NumberFunction function, z, out, signs=()):
     """Returns whether any inverse was left as NaN."""
     cdef FunctionJob job = FunctionJob.__new__(FunctionJob)
-    job.operation = operation
+    job.function = function
     for c, sign in enumerate(signs):
         job.signs[c] = sign
     plan_walk(&job.walk, (out, z), 1)
     cdef int dim = job.walk.views[1].dim
-    job.cover(dim, 8 * dim + (50 if operation == EXPONENTIAL else 10))
+    job.cover(dim, 8 * dim + (50 if function == EXPONENTIAL else 10))
     return job.left_some

@@ -21,7 +21,7 @@ cdef class MatmulJob(Job):
     cdef Size block_columns
     cdef Size block_depth
     cdef Size blocks_per_task
-    cdef const Activation* activation  # optional
+    cdef TileMap activation  # optional
     cdef bint has_bias
     cdef View bias  # one number per column
 
@@ -96,8 +96,8 @@ cdef class MatmulJob(Job):
                     for i in range(width):
                         z[i] = z[i] + room[c * width + i]
                     z += width
-        if self.activation:
-            activate(self.activation, sums, NULL, NULL)
+        if self.activation is not None:
+            self.activation.map(sums)
 
     cdef void finish_stored(self, View c, Size rows, Size columns, View bias) noexcept nogil:
         """The same for a block that is already in the result, while it is still in cache."""
@@ -105,7 +105,7 @@ cdef class MatmulJob(Job):
         cdef Lanes room[8 * MAX_DIM]
         cdef Size row = 0, column = 0, count
         cdef Tile tile
-        if not (self.has_bias or self.activation):
+        if not (self.has_bias or self.activation is not None):
             return
         if self.flipped:
             c = transposed(c)

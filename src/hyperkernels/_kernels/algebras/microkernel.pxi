@@ -13,7 +13,7 @@ cdef struct Factor:
     Size plane
     Size size
     Lanes* room
-    bint is_mixed  # by mix_once, which leaves each row that needs it in the room
+    bint is_mixed  # already, with each row that needs it in the room
 
 
 cdef struct Block:
@@ -28,7 +28,8 @@ cdef struct Block:
     Size b_panel_step
     Planes c
     bint adding  # to what c holds; otherwise to the bias, or to 0
-    const real* bias  # [component][row], optional
+    const real* bias  # optional
+    Size bias_step  # from one component's rows to the next
 
 
 cdef inline Factor factor_at(
@@ -58,6 +59,7 @@ cdef inline Block block_of(
     k.c = c
     k.adding = False
     k.bias = NULL
+    k.bias_step = 0
     return k
 
 
@@ -94,7 +96,7 @@ cdef inline void multiply_registers(
                     store(c + v * WIDTH, fma(w, sums[r][v], load(c + v * WIDTH)))
                 c += c_row
         else:
-            bias = k.bias + term.part * k.rows + row if k.bias else NULL
+            bias = k.bias + term.part * k.bias_step + row if k.bias else NULL
             for r in range(rows):
                 start = bias[r] if bias else <real>0
                 for v in range(vectors):
@@ -148,13 +150,6 @@ cdef inline void multiply_real(const Block* k, const real* a, const real* b) noe
     term.opens = True
     term.factor = 1
     multiply_planes(k, a, b, &term, &term + 1)
-
-
-cdef inline void mix_once(const Mix* mix, Factor f) noexcept nogil:
-    """For a factor that several products will use."""
-    cdef int row
-    for row in range(mix.rows):
-        mixed(mix, row, f.planes, f.plane, f.size, f.room + row * f.size)
 
 
 cdef inline const real* factor_row(const Mix* mix, int row, Factor f) noexcept nogil:

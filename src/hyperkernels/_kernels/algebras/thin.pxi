@@ -200,7 +200,9 @@ cdef class NarrowProduct(MatmulJob):
         for index in range(term_count(self.direct)):
             t = self.term(index)
             z = factors.data + t.left * n
-            for i in range(n if t.part == part else 0):
+            if t.part != part:
+                continue
+            for i in range(n):
                 z[i] = fma(t.factor, b.data[t.right * n + i], z[i])
 
     cdef void block(
@@ -330,7 +332,9 @@ cdef class ShortProduct(MatmulJob):
                 load_block(numbers, planes_of(&parts), 1, columns, NULL)
                 for index in range(term_count(self.direct)):
                     t = self.term(index)
-                    for i in range(n if t.left == left else 0):
+                    if t.left != left:
+                        continue
+                    for i in range(n):
                         sums.data[t.part * n + i] = fma(
                             t.factor, parts.data[t.right * n + i], sums.data[t.part * n + i]
                         )

@@ -5,7 +5,7 @@
 
 cimport numpy as cnp
 from libc cimport math
-from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport labs
 from libc.string cimport memcpy, memset
 
@@ -64,8 +64,10 @@ cdef extern from "lanes.hpp" nogil:
 cdef extern from * nogil:
     bint expect "__builtin_expect"(bint, bint)
 
-cdef enum:
+cpdef enum:
     MAX_DIM = 32
+
+cdef enum:
     CHAINS = 4  # vectors in flight at once, where a long chain of operations would stall one
     CHUNK = 32  # vectors in a plane of temporaries on the stack
 
@@ -82,6 +84,10 @@ cdef struct Tile:
 
 cdef inline Size plane_size(const Tile* tile) noexcept nogil:
     return tile.units * tile.width
+
+
+cdef inline Size tile_size(const Tile* tile) noexcept nogil:
+    return tile.dim * plane_size(tile)
 
 
 cdef inline Size ceil_div(Size n, Size step) noexcept nogil:

@@ -35,6 +35,10 @@ cdef inline View matrix_view(cnp.ndarray parts) noexcept:
     return v
 
 
+cdef inline void* data_or_null(cnp.ndarray array) noexcept:
+    return NULL if array is None else cnp.PyArray_DATA(array)
+
+
 cdef inline View moved(View v, Size row, Size column) noexcept nogil:
     v.data += row * v.row_step + column * v.column_step
     return v
@@ -59,6 +63,10 @@ cdef inline Planes planes_at(void* data, Size row_step, Size plane_step) noexcep
 
 cdef inline Planes planes_of(const Tile* tile) noexcept nogil:
     return planes_at(tile.data, tile.width * WIDTH, plane_size(tile) * WIDTH)
+
+
+cdef inline Planes planes_from(const Tile* tile, Size unit) noexcept nogil:
+    return planes_at(tile.data + unit * tile.width, tile.width * WIDTH, plane_size(tile) * WIDTH)
 
 
 cdef inline View view_of(Planes p, int dim) noexcept nogil:

@@ -118,6 +118,13 @@ cdef inline Tile row_tile(Lanes* data, int dim, Size count) noexcept nogil:
     return tile
 
 
+cdef class TileMap:
+    """Changes each number of a tile in place, so that a product can apply one as it finishes."""
+
+    cdef void map(self, Tile* tile) noexcept nogil:
+        pass
+
+
 cdef class ElementwiseJob(Job):
     """Cuts a walk over single numbers into tiles."""
 

@@ -1,10 +1,12 @@
 # Labels pixels one by one: runs of them queue up until they fill a tile.
 
 cdef struct Picture:
-    # One network on one plane. Its first net input is origin + x u + y v.
-    const Net* net
-    const Gains* gains  # NULL for a dense sweep
-    const real* frame  # (origin, u, v) for each component of each unit
+    # One network on one plane. The network's input is a pixel's two coordinates.
+    Packed model
+    Readout readout
+    const Bounder* bounder  # NULL for a dense sweep
+    Size index  # among the pictures of this network
+    const real* bare_frame  # for one unit of two components, whose quadrant is read as it stands
     const real* xs
     const real* ys
     char* labels
@@ -31,58 +33,62 @@ cdef struct Queue:
     Size unchecked  # pixels since the last check for Ctrl-C
     Size run_count
     Run* runs
-    Lanes* x
-    Lanes* y
-    Lanes* scratch
+    Pass tile
+    Lanes* x  # the first unit of the tile's input
+    Lanes* y  # the second, if the tile is full
+    Lanes* evidence
 
 
-cdef inline Size queue_size(const Net* net) noexcept nogil:
-    cdef Size width = tile_width(net)
-    return pass_size(net, width) + width * (2 + sizeof(Run) // sizeof(real))
+cdef struct QueuePlan:
+    Size width
+    Parcel values
+    Parcel room
+    Parcel evidence
+    Parcel runs
 
 
-cdef inline Queue queue_at(const Picture* picture, Lanes* scratch) noexcept nogil:
-    cdef Size width = tile_width(picture.net)
+cdef QueuePlan plan_queue(const Picture* picture, Size* total) noexcept nogil:
+    cdef const Net* net = picture.model.net
+    cdef QueuePlan plan
+    plan.width = tile_width(net)
+    plan.values = carve(total, net.live.size * plan.width)
+    plan.room = carve(total, net.room_size * plan.width)
+    plan.evidence = carve(total, decision_planes(&picture.readout) * plan.width)
+    plan.runs = carve(total, sizeof(Run) // sizeof(real) * plan.width)
+    return plan
+
+
+cdef inline Queue queue_at(const Picture* picture, QueuePlan plan, Lanes* scratch) noexcept nogil:
     cdef Queue q
-    q.picture = picture
-    q.capacity = width * WIDTH
+    q.picture, q.capacity = picture, plan.width * WIDTH
     q.pixels = q.run_count = q.unchecked = 0
-    q.scratch = scratch
-    q.x = scratch + pass_size(picture.net, width)
-    q.y = q.x + width
-    q.runs = <Run*>(q.y + width)
+    q.tile = pass_over(
+        picture.model, &picture.model.net.live, carved(scratch, plan.values),
+        carved(scratch, plan.room), plan.width, q.capacity
+    )
+    q.tile.picture = picture.index
+    q.x = value_in(&q.tile, 0).data
+    q.y = q.x + plan.width
+    q.evidence = carved(scratch, plan.evidence)
+    q.runs = <Run*>carved(scratch, plan.runs)
     return q
 
 
-cdef inline void span_plane(
-    const real* frame, const Lanes* x, const Lanes* y, Tile* z
-) noexcept nogil:
-    cdef Size k, i, width = z.width
-    cdef Lanes origin, u, v
-    cdef Lanes* out = z.data
-    for k in range(z.dim * z.units):
-        origin = frame[3 * k]
-        u = frame[3 * k + 1]
-        v = frame[3 * k + 2]
-        for i in range(width):
-            out[i] = fma(u, x[i], fma(v, y[i], origin))
-        out += width
-
-
 cdef void flush(Queue* q) noexcept nogil:
-    cdef const Net* net = q.picture.net
-    cdef Tile z = input_tile(net, q.scratch, q.pixels)
-    cdef Lanes* room = readout_room(net, q.scratch, z.width)
-    cdef Lanes* decided = room + net.readout.planes * z.width
+    cdef const Readout* r = &q.picture.readout
+    cdef Size index, width = ceil_div(q.pixels, WIDTH)
+    cdef Lanes* decided = q.evidence + r.planes * width
     cdef const real* labels = <const real*>decided
-    cdef Size index
     if not q.pixels:
         return
-    for index in range(q.pixels, z.width * WIDTH):
-        (<real*>q.x)[index] = (<real*>q.y)[index] = 0
-    span_plane(q.picture.frame, q.x, q.y, &z)
-    z = run_layers(net, z, q.scratch)
-    decide(&net.readout, &z, room, decided)
+    if q.pixels < q.capacity:
+        for index in range(q.pixels, width * WIDTH):
+            (<real*>q.x)[index] = (<real*>q.y)[index] = 0
+        for index in range(width):
+            q.x[width + index] = q.y[index]
+    q.tile.count = q.pixels
+    cdef Tile z = run_forward(&q.tile)
+    decide(r, &z, q.evidence, decided)
     for index in range(q.run_count):
         write_labels(q.runs[index].labels, q.picture.itemsize, labels, q.runs[index].length)
         labels += q.runs[index].length
@@ -135,14 +141,6 @@ cdef void enqueue(Queue* q, Rectangle r) noexcept nogil:
             flush(q)
 
 
-cdef inline bint is_bare_neuron(const Net* net) noexcept nogil:
-    """One unit with two components, read at its net input."""
-    return (
-        net.depth == 1 and is_identity(net.layers.f) and not net.layers.normalize and net.dim == 2
-        and net.readout.kind == QUADRANT_READOUT and not net.readout.constants
-    )
-
-
 cdef void label_bare_neuron(const Picture* p, Rectangle r) noexcept nogil:
     """What flush does, but in registers: so little arithmetic is dwarfed by moving tiles."""
     cdef Lanes labels[CHUNK]
@@ -152,16 +150,16 @@ cdef void label_bare_neuron(const Picture* p, Rectangle r) noexcept nogil:
     cdef Readout quadrant = Readout(QUADRANT_READOUT, 2, NULL, NULL)
     cdef real frame[6]
     cdef Size row, i, width, column = r.column
-    memcpy(frame, p.frame, sizeof(frame))
+    memcpy(frame, p.bare_frame, sizeof(frame))
     while column < r.column + r.columns:
         width = min((r.column + r.columns - column) // WIDTH, <Size>CHUNK)
         for row in range(r.row, r.row + r.rows):
             y = p.ys[row]
             for i in range(width):
                 x = load(p.xs + column + i * WIDTH)
-                span_plane(frame, &x, &y, &z)
+                span_frame(frame, &x, &y, &z, True)
                 decide_as(quadrant, parts, 2, parts, 1, labels + i)
-            name_owners(&p.net.readout, labels, width)
+            name_owners(&p.readout, labels, width)
             write_labels(label_at(p, row, column), p.itemsize, <real*>labels, width * WIDTH)
         column += width * WIDTH
 

@@ -11,19 +11,27 @@ cdef inline Lanes dot_parts(const Lanes* a, const Lanes* b, int dim, Size plane)
 
 cdef void enclose_lengths(Enclosure* y, Enclosure* evidence) noexcept nogil:
     """A length leaves its tangent by reach min(reach / 2 length, 2) at most."""
-    cdef real rounding = 4 * (y.centre.dim + 4) * EPSILON  # two lengths, and two slopes along one
-    cdef Size i, n = plane_size(&y.centre)
-    cdef Spread z
-    cdef Lanes size, length
+    cdef int dim = y.centre.dim
+    cdef real rounding = 4 * (dim + 4) * EPSILON  # two lengths, and the slopes along one
+    cdef Size i, d, n = plane_size(&y.centre)
+    cdef Lanes size, reach, length
     for i in range(n):
-        z = spread_at(y, y.centre.data, i)
-        size = size_of(&z)
-        length = to_axis(y.centre.data + i, z.dim, n)
-        evidence.across.data[i] = dot_parts(z.centre, z.across, z.dim, n)
-        evidence.down.data[i] = dot_parts(z.centre, z.down, z.dim, n)
-        evidence.radius[i] = fma(rounding, size, z.radius) + z.reach * (
-            lesser_bound(0.5 * z.reach / length, 2)
+        size, reach = size_of(y, i), reach_of(y, i)
+        length = to_axis(y.centre.data + i, dim, n)
+        for d in range(y.directions):
+            direction(evidence, d)[i] = dot_parts(y.centre.data + i, direction(y, d) + i, dim, n)
+        evidence.radius[i] = fma(rounding, size, y.radius[i]) + reach * (
+            lesser_bound(0.5 * reach / length, 2)
         )
+
+
+cdef void enclose_components(const Enclosure* y, Enclosure* evidence) noexcept nogil:
+    """The first planes of the outputs, as they stand."""
+    cdef Size d, i, size = tile_size(&evidence.centre), radii = radius_size(y)
+    for d in range(y.directions):
+        copy(direction(evidence, d), direction(y, d), size)
+    for i in range(size):
+        evidence.radius[i] = y.radius[i if i < radii else i % radii]
 
 
 cdef inline Lanes part_of_codes(Codes codes, Lanes numbers, Size k) noexcept nogil:
@@ -38,14 +46,15 @@ cdef void enclose_leads(
     Codes codes, const Enclosure* y, Size i, Lanes number, Enclosure* evidence
 ) noexcept nogil:
     """Each code c's lead over the winner m is (c - m)·((y - c) + (y - m)), which is affine in y."""
-    cdef Size j, k, at, width = y.centre.width
+    cdef Size j, k, d, at, width = y.centre.width
     cdef real rounding = 2 * (codes.size + 8) * EPSILON  # for the centre, a pixel and directions
     cdef Lanes own, part, gap, distance = 0
     cdef Lanes radius = scaled_length(y.radius + i, y.centre.units, width, 1) + length_floor()
     radius = radius * (1 + rounding)
-    cdef Lanes reach = radius + scaled_length(y.across.data + i, codes.size, width, 1)
-    reach = reach + scaled_length(y.down.data + i, codes.size, width, 1)
-    for j in range(4 * codes.classes):  # all four parts of the enclosure
+    cdef Lanes reach = radius
+    for d in range(y.directions):
+        reach = reach + scaled_length(direction(y, d) + i, codes.size, width, 1)
+    for j in range(enclosure_tiles(y.directions) * codes.classes):
         evidence.centre.data[j * width + i] = 0
     for k in range(codes.size):
         own = part_of_codes(codes, number, k)
@@ -58,12 +67,10 @@ cdef void enclose_leads(
                 gap, (part - codes.parts[j * codes.size + k]) + (part - own),
                 evidence.centre.data[at]
             )
-            evidence.across.data[at] = fma(
-                2 * gap, y.across.data[k * width + i], evidence.across.data[at]
-            )
-            evidence.down.data[at] = fma(
-                2 * gap, y.down.data[k * width + i], evidence.down.data[at]
-            )
+            for d in range(y.directions):
+                direction(evidence, d)[at] = fma(
+                    2 * gap, direction(y, d)[k * width + i], direction(evidence, d)[at]
+                )
             evidence.radius[at] = fma(gap, gap, evidence.radius[at])
     for j in range(codes.classes):
         gap = sqrt(evidence.radius[j * width + i]) * (1 + rounding) + length_floor()
@@ -73,86 +80,98 @@ cdef void enclose_leads(
 
 
 cdef inline Lanes least_lead(
-    const Readout* r, const Enclosure* e, Size i, Lanes number
+    const Readout* r, const Enclosure* e, Size i, Lanes number, Lanes* own
 ) noexcept nogil:
-    """By how much the winner at the centre leads at the block's worst point; NaN if unknown."""
-    cdef Size j, at, width = e.centre.width
-    cdef Lanes centre = 0, across = 0, down = 0, radius = 0, least = INFINITE, lead
+    """By how much the winner at the centre leads at the block's worst point; NaN if unknown.
+
+    `own` takes the winner's centre, directions and radius, which are 0 for the lead of a bit.
+    """
+    cdef Size j, t, at, size = tile_size(&e.centre), last = enclosure_tiles(e.directions) - 1
+    cdef const Lanes* tiles = e.centre.data
+    cdef Lanes least = INFINITE, lead, loss
     cdef Mask wins
-    for j in range(0 if reads_bits(r) else r.planes):
-        at = j * width + i
-        wins = number == <real>j
-        centre = select(wins, e.centre.data[at], centre)
-        across = select(wins, e.across.data[at], across)
-        down = select(wins, e.down.data[at], down)
-        radius = select(wins, e.radius[at], radius)
+    fill(own, last + 1, 0)
+    if not reads_bits(r):
+        for j in range(r.planes):
+            wins = number == <real>j
+            for t in range(last + 1):
+                own[t] = select(wins, tiles[t * size + j * e.centre.width + i], own[t])
     for j in range(r.planes):
-        at = j * width + i
-        lead = fabs(e.centre.data[at]) if reads_bits(r) else centre - e.centre.data[at]
-        lead = lead - SUM_MARGIN * (
-            fabs(across - e.across.data[at]) + fabs(down - e.down.data[at]) + radius + e.radius[at]
-        )
+        at = j * e.centre.width + i
+        loss = own[last] + e.radius[at]
+        for t in range(1, last):
+            loss = loss + fabs(own[t] - tiles[t * size + at])
+        lead = (fabs(tiles[at]) if reads_bits(r) else own[0] - tiles[at]) - SUM_MARGIN * loss
         if not reads_bits(r):
             lead = select(number == <real>j, INFINITE, lead)
         least = select(is_nan(lead), lead, at_most(least, lead))
     return least
 
 
+cdef inline Size proof_planes(const Readout* r, Size directions) noexcept nogil:
+    """The room that `prove` needs: the evidence's enclosure, and the winner's."""
+    return enclosure_tiles(directions) * (r.planes + 1)
+
+
 cdef void prove(const Readout* r, Enclosure* y, Lanes* room, Lanes* labels) noexcept nogil:
     """Each block's class, or UNDEFINED where none is proved."""
     cdef Size i, unit, width = y.centre.width
-    cdef Tile shape = y.centre
-    cdef Spread z
-    shape.dim = 1
-    shape.units = r.planes
-    cdef Enclosure evidence = enclosure_at(shape, room)
+    cdef Enclosure evidence = enclosure_at(Tile(room, 1, r.planes, width), y.directions, False)
+    cdef Lanes* own = evidence.radius + r.planes * width
+    cdef bint reads_components = r.kind in (REAL_READOUT, SIGN_READOUT, QUADRANT_READOUT)
+    cdef const Lanes* centre = read_evidence(r, &y.centre, room, FOR_ORDER)
+    if centre != room:
+        copy(room, centre, r.planes * width)
+    if y.by_component and not reads_components:
+        merge_radii(y, y.radius)
+    cdef Enclosure outputs = by_radius(y)
     for i in range(width):
         labels[i] = 0  # stays finite only if every output does, all over the block
-        for unit in range(y.centre.units):
-            z = spread_at(y, y.centre.data, unit * width + i)
-            labels[i] = labels[i] + size_of(&z)
-    evidence.centre.data = <Lanes*>read_evidence(r, &y.centre, room, FOR_ORDER)
-    if r.kind == MODULUS_READOUT:
+        for unit in range(outputs.centre.units):
+            labels[i] = labels[i] + size_of(&outputs, unit * width + i)
+    if reads_components:
+        enclose_components(y, &evidence)
+    elif r.kind == MODULUS_READOUT:
         enclose_lengths(y, &evidence)
-    elif r.kind in (REAL_READOUT, SIGN_READOUT, QUADRANT_READOUT):
-        evidence.across.data = y.across.data
-        evidence.down.data = y.down.data
-        for i in range(r.planes * width):
-            evidence.radius[i] = y.radius[i % plane_size(&y.centre)]
     elif r.kind != NEAREST_READOUT:
         fill(labels, width, <real>UNDEFINED)
         return
     cdef Lanes number
     for i in range(width):
-        number = winner(r, evidence.centre.data + i, width)
+        number = winner(r, room + i, width)
         if r.kind == NEAREST_READOUT:
             enclose_leads(codes_of(r, &y.centre), y, i, number, &evidence)
         labels[i] = select(
-            (labels[i] < INFINITE) & (least_lead(r, &evidence, i, number) > 0),
+            (labels[i] < INFINITE) & (least_lead(r, &evidence, i, number, own) > 0),
             number, <real>UNDEFINED
         )
     name_owners(r, labels, width)
 
 
-def enclose(Model model, cnp.ndarray given, cnp.ndarray out, cnp.ndarray labels=None):
-    """Carry (blocks, 3 dim + 1, units) models of the first input to the outputs, for tests.
+def enclose(
+    Model model, Rule rule, cnp.ndarray given, cnp.ndarray out, cnp.ndarray labels,
+    Size directions, bint by_component
+):
+    """Carry (blocks, units, planes) enclosures of the input to the output, for tests.
 
-    The middle axis holds the components of the centre, `across` and `down`, then the radius.
-    `labels`, (blocks, 1, 1) reals, receives the class that is proved for each block, or -1.
+    The planes are the components of the centre and of each direction, then the radius or radii.
+    With a rule, (blocks, 1, 1) `labels` receives the class that is proved for each block, or -1.
     """
     cdef Arena arena = Arena()
-    cdef const Net* net = &model.net
     cdef Size count = cnp.PyArray_DIM(given, 0), width = ceil_div(count, WIDTH)
-    cdef Lanes* scratch = arena.vectors(enclosing_size(net, width))
-    cdef Enclosure e = enclosure_at(input_tile(net, NULL, count), scratch)
-    cdef Tile proved = row_tile(arena.vectors(width), 1, count)
-    e.centre.dim = 3 * net.dim + 1
-    load_samples(matrix_view(given.swapaxes(1, 2)), 0, count, NULL, &e.centre)
-    e.centre.dim = net.dim
-    e = enclose_layers(net, gains_of(net, arena), e, scratch)
-    e.centre.dim = 3 * net.dim + 1
-    store_samples(matrix_view(out.swapaxes(1, 2)), 0, count, &e.centre)
-    e.centre.dim = net.dim
-    if labels is not None:
-        prove(&net.readout, &e, scratch + 2 * enclosure_size(net, width), proved.data)
+    cdef const Bounder* b = make_bounder(model.pack(arena), directions, by_component, arena)
+    cdef Blocks blocks = Blocks(b, arena.vectors(b.size * width), width, count, 0)
+    cdef Enclosure e = enclosure_in(&blocks, 0)
+    cdef Tile planes = e.centre, proved = row_tile(arena.vectors(width), 1, count)
+    cdef Readout r
+    planes.dim = (e.radius + radius_size(&e) - planes.data) // plane_size(&planes)
+    model.require_samples(given, Form(planes.dim, planes.units, 1))
+    load_samples(matrix_view(given), 0, count, NULL, &planes)
+    e = run_enclosure(&blocks)
+    planes = Tile(e.centre.data, planes.dim, e.centre.units, width)
+    model.require_samples(out, Form(planes.dim, planes.units, 1))
+    store_samples(matrix_view(out), 0, count, &planes)
+    if rule is not None:
+        r = rule.for_outputs(output_form(&model.net))
+        prove(&r, &e, arena.vectors(proof_planes(&r, directions) * width), proved.data)
         store_samples(matrix_view(labels), 0, count, &proved)

@@ -2,30 +2,57 @@
 # What is left goes pixel by pixel through the same queue as a dense sweep.
 
 cdef enum:
+    PLANE_DIRECTIONS = 2
     BOUND_WIDTH = 2  # vectors of blocks that are bounded together
     BLOCK_LANES = BOUND_WIDTH * WIDTH
     STACK_ROOM = 48 * BLOCK_LANES
     PIXEL_RUN_CYCLES = 10000000  # between two checks for Ctrl-C
+    PIXEL_OVERHEAD = 8  # cycles, for a vector of pixels
+    BLOCK_OVERHEAD = 80  # cycles, for one block
+    LEAST_BOUNDS = 640  # a picture that costs fewer bounds than this is swept densely
+    LARGE_BLOCK = 32  # splits: a block that costs this many is always split
+    # Tasks are squares between these sides, or for a dense sweep bands of these sizes.
+    LARGEST_SQUARE = 512
+    SMALLEST_SQUARE = 64
+    LEAST_SQUARES = 16
+    BAND_COLUMNS = 4096
+    BAND_PIXELS = 1 << 18
+    LEAST_BANDS = 32
 
 cdef extern from *:
-    # Of the sizes of origin + x u + y v: three roundings at a pixel, three at the centre, and one
-    # in the directions, each of ε / 2.
-    const real PLANE_ROUNDING "(4 * Limits::epsilon())"
+    # Smaller blocks are split only on credit, which proofs earn. So a picture where little can be
+    # proved costs barely more than a dense one. Credit is in pixels.
+    const double FIRST_CREDIT "0.03"  # of a task
+    const double EARNED_CREDIT "0.5"  # of a proved block
+    const double SMALL_BLOCK "1.5"  # splits: a block that costs fewer is never split
 
 
-cdef inline double pixel_cycles(const Net* net) noexcept nogil:
-    return (net.cycles + 8) / WIDTH
+cdef inline double pixel_cycles(const Picture* p) noexcept nogil:
+    return (p.model.net.cycles + 2 * p.readout.planes + PIXEL_OVERHEAD) / WIDTH
 
 
-cdef inline double bound_cycles(const Net* net) noexcept nogil:
-    """A rough cost of one block's bound. It errs high, which only forgoes marginal proofs."""
-    cdef double cycles = 4 * net.cycles
-    cdef const Layer* layer
-    cdef int index
-    for index in range(net.depth):
-        layer = &net.layers[index]
-        cycles += layer.units * (25 * layer.dim + 5 * activation_cycles(layer.f, layer.dim))
-    return cycles / WIDTH + 80
+cdef inline double block_cycles(const Picture* p) noexcept nogil:
+    cdef double cycles = bound_cycles(p.model.net, PLANE_DIRECTIONS) + 8 * p.readout.planes
+    return cycles / WIDTH + BLOCK_OVERHEAD
+
+
+cdef struct SweepPlan:
+    QueuePlan queue
+    Parcel stack
+    Parcel enclosures
+    Parcel proof
+    Size size
+
+
+cdef SweepPlan plan_sweep(const Picture* p) noexcept nogil:
+    cdef SweepPlan plan
+    plan.size = 0
+    plan.queue = plan_queue(p, &plan.size)
+    if p.bounder:
+        plan.stack = carve(&plan.size, ceil_div(STACK_ROOM * sizeof(Rectangle), sizeof(Lanes)))
+        plan.enclosures = carve(&plan.size, p.bounder.size * BOUND_WIDTH)
+        plan.proof = carve(&plan.size, proof_planes(&p.readout, PLANE_DIRECTIONS) * BOUND_WIDTH)
+    return plan
 
 
 cdef inline void midpoint(
@@ -37,32 +64,25 @@ cdef inline void midpoint(
 
 
 cdef void prove_blocks(
-    const Picture* p, const Rectangle* blocks, Size count, Lanes* scratch, Lanes* labels
+    const Picture* p, const Rectangle* rectangles, Size count, const SweepPlan* plan,
+    Lanes* scratch, Lanes* labels
 ) noexcept nogil:
-    cdef Lanes places[4][BOUND_WIDTH]
-    cdef Enclosure e = enclosure_at(input_tile(p.net, NULL, count), scratch)
-    cdef Size i, k, at, width = e.centre.width, n = plane_size(&e.centre)
-    cdef const real* frame
-    fill(places[0], 4 * BOUND_WIDTH, 0)
+    cdef Blocks blocks = Blocks(
+        p.bounder, carved(scratch, plan.enclosures), BOUND_WIDTH, count, p.index
+    )
+    cdef Enclosure e = enclosure_in(&blocks, 0)
+    cdef Size i, second = e.centre.width * WIDTH
+    cdef real* centres = <real*>e.centre.data
+    cdef real* across = <real*>direction(&e, 0)
+    cdef real* down = <real*>direction(&e, 1) + second
+    cdef Rectangle r
+    fill(e.centre.data, enclosure_tiles(PLANE_DIRECTIONS) * tile_size(&e.centre), 0)
     for i in range(count):
-        midpoint(
-            p.xs, blocks[i].column, blocks[i].columns, <real*>places[0] + i, <real*>places[2] + i
-        )
-        midpoint(p.ys, blocks[i].row, blocks[i].rows, <real*>places[1] + i, <real*>places[3] + i)
-    span_plane(p.frame, places[0], places[1], &e.centre)
-    fill(e.radius, n, SMALLEST)
-    for k in range(e.centre.dim * e.centre.units):
-        frame = p.frame + 3 * k
-        at = k % e.centre.units * width
-        for i in range(width):
-            e.across.data[k * width + i] = frame[1] * places[2][i]
-            e.down.data[k * width + i] = frame[2] * places[3][i]
-            e.radius[at + i] = e.radius[at + i] + PLANE_ROUNDING * (
-                fabs(frame[0]) + fabs(frame[1]) * (fabs(places[0][i]) + places[2][i])
-                + fabs(frame[2]) * (fabs(places[1][i]) + places[3][i])
-            )
-    e = enclose_layers(p.net, p.gains, e, scratch)
-    prove(&p.net.readout, &e, scratch + 2 * enclosure_size(p.net, width), labels)
+        r = rectangles[i]
+        midpoint(p.xs, r.column, r.columns, centres + i, across + i)
+        midpoint(p.ys, r.row, r.rows, centres + second + i, down + i)
+    e = run_enclosure(&blocks)
+    prove(&p.readout, &e, carved(scratch, plan.proof), labels)
 
 
 cdef inline Size push_parts(Rectangle* stack, Rectangle r, Size pieces) noexcept nogil:
@@ -93,24 +113,25 @@ cdef class SweepJob(Job):
     cdef void task(self, Size index, Lanes* scratch) noexcept nogil:
         cdef const Picture* p = &self.pictures[index // self.tasks_per_picture()]
         cdef Size across = ceil_div(self.columns, self.task_columns)
-        cdef Queue queue = queue_at(p, scratch)
+        cdef SweepPlan plan = plan_sweep(p)
+        cdef Queue queue = queue_at(p, plan.queue, scratch)
         cdef Rectangle r
         r.row = index % self.tasks_per_picture() // across * self.task_rows
         r.column = index % across * self.task_columns
         r.rows = min(self.task_rows, self.rows - r.row)
         r.columns = min(self.task_columns, self.columns - r.column)
-        if p.gains:
-            self.proved[index] = self.subdivide(&queue, r, scratch)
+        if p.bounder:
+            self.proved[index] = self.subdivide(&queue, r, &plan, scratch)
         else:
             self.evaluate(&queue, r, scratch)
         flush(&queue)
 
     cdef void evaluate(self, Queue* queue, Rectangle r, Lanes* scratch) noexcept nogil:
         """A few milliseconds' worth at a time, so that even a huge network answers Ctrl-C."""
-        cdef Size run = 1 + <Size>(<double>PIXEL_RUN_CYCLES / pixel_cycles(queue.picture.net))
+        cdef Size run = 1 + <Size>(<double>PIXEL_RUN_CYCLES / pixel_cycles(queue.picture))
         cdef Size row = 0, column = 0, whole = r.columns // WIDTH * WIDTH
         cdef Rectangle part
-        if is_bare_neuron(queue.picture.net):
+        if queue.picture.bare_frame:
             label_bare_neuron(queue.picture, Rectangle(r.row, r.column, r.rows, whole))
             r.column += whole
             r.columns -= whole
@@ -129,15 +150,15 @@ cdef class SweepJob(Job):
                 queue.unchecked = 0
                 self.should_stop(scratch, self.task_count)
 
-    cdef int64_t subdivide(self, Queue* queue, Rectangle whole, Lanes* scratch) noexcept nogil:
+    cdef int64_t subdivide(
+        self, Queue* queue, Rectangle whole, const SweepPlan* plan, Lanes* scratch
+    ) noexcept nogil:
         cdef const Picture* p = queue.picture
-        cdef Rectangle* stack = <Rectangle*>(scratch + queue_size(p.net))
+        cdef Rectangle* stack = <Rectangle*>carved(scratch, plan.stack)
         cdef Rectangle blocks[BLOCK_LANES]
         cdef Lanes labels[BOUND_WIDTH]
-        # Costs are in pixels. Small blocks are split only on credit, which proofs earn, so a
-        # picture where little can be proved costs barely more than a dense one.
-        cdef double split_cost = 4 * bound_cycles(p.net) / pixel_cycles(p.net), area
-        cdef double credit = 0.03 * whole.rows * whole.columns
+        cdef double split_cost = 4 * block_cycles(p) / pixel_cycles(p), area  # in pixels
+        cdef double credit = FIRST_CREDIT * whole.rows * whole.columns
         cdef Size i, count, size = push_parts(stack, whole, 4)
         cdef int64_t proved = 0
         cdef int label
@@ -145,76 +166,81 @@ cdef class SweepJob(Job):
             count = min(size, <Size>BLOCK_LANES)
             size -= count
             memcpy(blocks, stack + size, count * sizeof(Rectangle))
-            prove_blocks(p, blocks, count, <Lanes*>(stack + STACK_ROOM), labels)
+            prove_blocks(p, blocks, count, plan, scratch, labels)
             for i in range(count):
                 label = <int>(<real*>labels)[i]
                 area = blocks[i].rows * blocks[i].columns
                 if label != UNDEFINED:
                     paint(p, blocks[i], label)
                     proved += <int64_t>area
-                    credit += 0.5 * area
-                elif area > 32 * split_cost or (area > 1.5 * split_cost and credit > 0):
+                    credit += EARNED_CREDIT * area
+                elif area > (SMALL_BLOCK if credit > 0 else <double>LARGE_BLOCK) * split_cost:
                     credit -= split_cost
                     size += push_parts(stack + size, blocks[i], 2)
                 else:
                     self.evaluate(queue, blocks[i], scratch)
         return proved
 
-    cdef int add_pictures(self, Picture* p, tuple group, bint proving) except -1:
-        cdef Model model
-        cdef cnp.ndarray frames, xs, ys, labels
-        model, frames, xs, ys, labels = group
-        cdef Size index, count = cnp.PyArray_DIM(frames, 0), pixels = self.rows * self.columns
-        cdef const Gains* gains = NULL
-        # The first bounds of a picture must cost little beside its pixels.
-        if proving and pixels * pixel_cycles(&model.net) > 640 * bound_cycles(&model.net):
-            gains = gains_of(&model.net, self)
-        for index in range(count):
-            p[index].net = &model.net
-            p[index].gains = gains
-            p[index].frame = <const real*>cnp.PyArray_GETPTR1(frames, index)
-            p[index].xs = <const real*>cnp.PyArray_GETPTR1(xs, index)
-            p[index].ys = <const real*>cnp.PyArray_GETPTR1(ys, index)
-            p[index].labels = <char*>cnp.PyArray_GETPTR1(labels, index)
-            p[index].row_step = cnp.PyArray_STRIDE(labels, 1)
-            p[index].itemsize = cnp.PyArray_ITEMSIZE(labels)
+    cdef int add_pictures(self, Picture* pictures, group, bint proving) except -1:
+        cdef Model model = <Model?>group.model
+        cdef cnp.ndarray xs = group.xs, ys = group.ys, labels = group.labels
+        cdef cnp.ndarray bare_frames = group.bare_frames
+        cdef Picture p
+        cdef Size index
+        if planes_in(model.net.graph.forms[0]) != PLANE_DIRECTIONS:
+            raise ValueError("a swept model must take a plane's two coordinates")
+        memset(&p, 0, sizeof(p))
+        p.model = model.pack(self)
+        p.readout = (<Rule?>group.rule).for_outputs(output_form(&model.net))
+        p.row_step, p.itemsize = cnp.PyArray_STRIDE(labels, 1), cnp.PyArray_ITEMSIZE(labels)
+        if proving and pixel_cycles(&p) * self.rows * self.columns > LEAST_BOUNDS * block_cycles(&p):
+            p.bounder = make_bounder(
+                p.model, PLANE_DIRECTIONS, favours_components(&model.net), self
+            )
+        for index in range(len(labels)):
+            p.index = index
+            p.xs = <const real*>cnp.PyArray_GETPTR1(xs, index)
+            p.ys = <const real*>cnp.PyArray_GETPTR1(ys, index)
+            p.labels = <char*>cnp.PyArray_GETPTR1(labels, index)
+            if bare_frames is not None:
+                p.bare_frame = <const real*>cnp.PyArray_GETPTR1(bare_frames, index)
+            pictures[index] = p
         return 0
+
+    cdef void cut_into_tasks(self, Size pictures, bint any_proofs) noexcept:
+        cdef Size side = LARGEST_SQUARE, rows = self.rows, columns = self.columns
+        if any_proofs:
+            while side > SMALLEST_SQUARE and (
+                pictures * ceil_div(rows, side) * ceil_div(columns, side) < LEAST_SQUARES
+            ):
+                side //= 2
+            self.task_rows = self.task_columns = side
+        else:
+            self.task_columns = even_step(columns, BAND_COLUMNS, SMALLEST_SQUARE)
+            side = min(rows * pictures // LEAST_BANDS, BAND_PIXELS // self.task_columns)
+            self.task_rows = even_step(rows, max(1, side), 1)
+        self.task_count = pictures * self.tasks_per_picture()
 
 
 def sweep(list groups, Size rows, Size columns, bint proving, progress):
-    """Label each group's pictures, and return the number of pixels proved in each picture.
-
-    A group is (model, frames, xs, ys, labels), each array with a first axis of pictures.
-    """
+    """Label the pictures of each `Group` of boundaries/sections.py. Returns the pixels proved."""
     cdef SweepJob job = SweepJob.__new__(SweepJob)
-    cdef Size count = sum([len(group[1]) for group in groups]), first = 0, size = 0, side = 512
+    cdef Size count = sum([len(group.labels) for group in groups]), size = 0
     cdef double cycles = 0
     cdef bint any_proofs = False
-    cdef const Net* net
-    job.rows, job.columns, job.progress = rows, columns, progress
-    job.pictures = <Picture*>job.allocate(count, sizeof(Picture))
+    cdef Picture* p = <Picture*>job.allocate(count, sizeof(Picture))
+    job.pictures, job.rows, job.columns, job.progress = p, rows, columns, progress
     for group in groups:
-        job.add_pictures(job.pictures + first, group, proving)
-        net = job.pictures[first].net
-        any_proofs |= job.pictures[first].gains != NULL
-        size = max(size, queue_size(net) + enclosing_size(net, BOUND_WIDTH))
-        cycles += pixel_cycles(net) * rows * columns * len(group[1])
-        first += len(group[1])
-    while side > 64 and count * ceil_div(rows, side) * ceil_div(columns, side) < 16:
-        side //= 2
-    job.task_rows = job.task_columns = side
-    if not any_proofs:
-        job.task_columns = even_step(columns, 4096, 64)
-        job.task_rows = even_step(
-            rows, max(1, min(rows * count // 32, 262144 // job.task_columns)), 1
-        )
-    job.task_count = count * job.tasks_per_picture()
+        job.add_pictures(p, group, proving)
+        any_proofs |= p.bounder != NULL
+        size = max(size, plan_sweep(p).size)
+        cycles += pixel_cycles(p) * rows * columns * len(group.labels)
+        p += len(group.labels)
+    job.cut_into_tasks(count, any_proofs)
     cdef cnp.npy_intp shape[2]
     shape[0], shape[1] = count, job.tasks_per_picture()
     cdef cnp.ndarray proved = cnp.PyArray_ZEROS(2, shape, cnp.NPY_INT64, False)
     job.proved = <int64_t*>cnp.PyArray_DATA(proved)
-    job.prepare(
-        job.task_count, cycles, size + ceil_div(STACK_ROOM * sizeof(Rectangle), sizeof(Lanes))
-    )
+    job.prepare(job.task_count, cycles, size)
     job.run(job.task_count)
     return proved.sum(1)

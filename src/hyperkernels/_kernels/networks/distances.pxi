@@ -30,7 +30,9 @@ cdef Lead lead_of(Codes codes, Size code, Size rival, const real* y, Size step) 
     cdef Size k
     for k in range(codes.size):
         gap = max(gap, math.fabs(0.25 * a[k] - 0.25 * b[k]))
-    for k in range(codes.size if gap else 0):
+    if not gap:
+        return Lead(0, 0)
+    for k in range(codes.size):
         u, v, w = 0.25 * a[k], 0.25 * b[k], 0.25 * y[k * step]
         share = (u - v) / gap / codes.size
         if 16 * math.fabs(w) < math.fabs(u - v):  # apart, since codes of one length cancel exactly

@@ -1,152 +1,142 @@
-# A network packed for the kernels, and its forward pass on a tile.
+# A list of operations with its plans, and the packing of its parameters for one call.
+
+cdef enum:
+    STAGED_VECTORS = 256  # of each component of a parameter, on their way to being packed
+    TILE_BYTES = 28000  # of the first-level cache
+    MOST_TILE_VECTORS = 48
+    HEAVY_CYCLES = 100000  # past this the weights outgrow the cache, and a wider tile reuses them
+
 
 cdef struct Net:
-    int depth
-    Layer* layers
-    Readout readout
-    Size widest  # the most units in the input or any layer
-    int dim
+    Graph graph
+    Plan live
+    Plan tape
+    Parcel* packed  # of each operation, in vectors
+    Size packed_size
+    Size room_size  # planes
     double cycles  # a rough cost for one vector of samples
 
 
-cdef inline Size pass_size(const Net* net, Size width) noexcept nogil:
-    """Scratch for run_layers and a readout: two tiles, a plane, and room for scores."""
-    return width * (
-        (2 * net.dim + 1) * net.widest + net.readout.planes + score_count(&net.readout) + 1
-    )
+cdef struct Packed:
+    # A network with its parameters as they stood at the start of a call.
+    const Net* net
+    Lanes* data
 
 
-cdef inline Lanes* readout_room(const Net* net, Lanes* scratch, Size width) noexcept nogil:
-    return scratch + 2 * net.dim * net.widest * width
+cdef inline Form output_form(const Net* net) noexcept nogil:
+    return net.graph.forms[net.graph.count]
 
 
 cdef Size tile_width(const Net* net) noexcept nogil:
-    """As many vectors of samples as fit the first-level cache; more, to reuse large weights."""
-    cdef Size fitting = 28000 // ((2 * net.dim + 1) * net.widest * sizeof(Lanes))
-    if net.cycles > 100000:
+    """Vectors of samples for a pass that keeps nothing."""
+    cdef Size fitting = TILE_BYTES // ((net.live.size + net.room_size) * sizeof(Lanes))
+    if net.cycles > HEAVY_CYCLES:
         return 2 * BLOCK_VECTORS
-    return max(<Size>BLOCK_VECTORS, min(fitting // BLOCK_VECTORS * BLOCK_VECTORS, 48))
+    fitting = min(fitting // BLOCK_VECTORS * BLOCK_VECTORS, <Size>MOST_TILE_VECTORS)
+    return max(<Size>BLOCK_VECTORS, fitting)
 
 
-cdef Tile run_layers(const Net* net, Tile x, Lanes* scratch) noexcept nogil:
-    """From x, at the start of the scratch, to the outputs."""
-    cdef Lanes* spare = scratch + net.dim * net.widest * x.width
-    cdef Lanes* room = readout_room(net, scratch, x.width)
-    cdef const Layer* layer
-    cdef Tile y
+cdef inline Size staged_rows(const Parameter* p) noexcept nogil:
+    return min(p.rows, 1 + STAGED_VECTORS // p.row_size)
+
+
+cdef void read_rows(const Parameter* p, const Strip* strip) noexcept nogil:
+    """From the caller's array, with zeros in the padding and in any components that it lacks."""
+    cdef Size row = p.row_size * WIDTH
+    cdef int c
+    if p.columns < row or p.given.dim < p.dim:
+        for c in range(p.dim):
+            fill(strip.data + c * strip.plane, strip.rows.length * p.row_size, 0)
+    gather(
+        moved(p.given, strip.rows.first, 0), planes_at(strip.data, row, strip.plane * WIDTH),
+        strip.rows.length, p.columns, NULL
+    )
+
+
+cdef void pack_operation(Operation op, Lanes* packed, Lanes* staging) noexcept nogil:
+    cdef const Parameter* p
+    cdef Strip strip
+    cdef Size first
     cdef int index
-    for index in range(net.depth):
-        layer = &net.layers[index]
-        if layer.inputs:
-            y = tile_for(layer, spare, x.width)
-            multiply_layer(layer, &x, &y, layer.bias, room)
-            spare = x.data
-            x = y
-        if layer.normalize:
-            normalize_tile(&x, NULL)
-        activate(layer.f, &x, NULL, layer.shifts)
-    return x
+    if op.packed_size:
+        packed[0] = 0
+    for index in range(op.parameter_count):
+        p, first = &op.parameters[index], 0
+        while first < p.rows:
+            strip = Strip(
+                index, Span(first, min(staged_rows(p), p.rows - first)), staging,
+                staged_rows(p) * p.row_size
+            )
+            read_rows(p, &strip)
+            if op.reconsider(&strip, packed) and first:
+                first = 0
+            else:
+                op.pack(&strip, packed)
+                first += strip.rows.length
 
 
 cdef class Model(Arena):
-    """Layers are (scheme, weight, bias, activator, shifts, normalize, idempotent, has_bias).
-
-    A layer with no scheme and no weight takes its net input as given. The readout is optional:
-    (kind, planes of evidence, constants, owners).
-    """
+    """It reads its operations' arrays afresh in each call, so they may be edited in place."""
 
     cdef Net net
-    cdef object sources  # keeps the schemes, activators and constants alive
+    cdef list operations
+    cdef Size staging_size
 
-    def __init__(self, list layers, tuple readout=None):
-        cdef Net* net = &self.net
-        cdef int index
-        self.sources = (layers, readout)
-        net.depth = len(layers)
-        net.layers = <Layer*>self.zeroed(net.depth, sizeof(Layer))
-        for index in range(net.depth):
-            self.pack(&net.layers[index], layers[index])
-            net.dim = net.layers[index].dim
-            net.widest = max(net.widest, net.layers[index].inputs, net.layers[index].units)
-            net.cycles += layer_cycles(&net.layers[index])
-        if readout is not None:
-            net.readout.kind, net.readout.planes, constants, owners = readout
-            net.readout.constants = <const real*>data_or_null(constants)
-            net.readout.owners = <const int*>data_or_null(owners)
-            net.cycles += 2 * net.readout.planes
+    def __init__(self, given, list operations):
+        """`given` is the input's `Value`."""
+        cdef Graph* g = &self.net.graph
+        cdef Size k
+        self.operations, g.count = operations, len(operations)
+        g.operations = <void**>self.allocate(g.count, sizeof(void*))
+        g.forms = <Form*>self.allocate(g.count + 1, sizeof(Form))
+        g.last_reader = <Size*>self.zeroed(g.count + 1, sizeof(Size))
+        g.readers = <Size*>self.zeroed(g.count + 1, sizeof(Size))
+        g.forms[0] = form_of(given.shape, given.dim)
+        self.net.packed = <Parcel*>self.allocate(g.count, sizeof(Parcel))
+        for k in range(g.count):
+            self.add(k, <Operation?>operations[k])
+        for k in range(g.count):
+            if not g.readers[k]:
+                raise ValueError(f"no operation reads value {k}")
+        plan_by_liveness(&self.net.live, g, self)
+        plan_tape(&self.net.tape, g, self)
 
-    cdef int pack(self, Layer* layer, tuple source) except -1:
-        cdef Bilinear scheme
-        cdef Activator f
-        cdef cnp.ndarray weight, bias
-        scheme, weight, bias, f, shifts, layer.normalize, layer.idempotent, layer.has_bias = source
-        layer.f = &f.f
-        layer.units = cnp.PyArray_DIM(bias, 0)
-        layer.dim = cnp.PyArray_DIM(bias, 1)
-        layer.bias = self.packed_row(bias, layer.units)
-        if layer.idempotent:
-            to_idempotent(layer.bias, layer.units)
-        if shifts is not None:
-            require_shape("activation_bias", shifts, (layer.units, 1))
-            layer.shifts = self.packed_row(shifts, layer.units)
-        if scheme is None:
-            return 0
-        layer.scheme = &scheme.scheme
-        layer.inputs = cnp.PyArray_DIM(weight, 1)
-        require_shape("weight", weight, (layer.units, layer.inputs, layer.scheme.left.dim))
-        layer.row_size = padded_row(layer.inputs)
-        cdef Size plane = layer.units * layer.row_size, row, rows
-        cdef Size strip = min(layer.units, 1 + 256 // layer.row_size), size = strip * layer.row_size
-        cdef View weights = matrix_view(weight)
-        layer.weights = self.vectors(layer.scheme.left.rows * plane + weights.dim * size)
-        cdef Lanes* parts = layer.weights + layer.scheme.left.rows * plane
-        fill(parts, weights.dim * size, 0)
-        for row in range(0, layer.units, strip):
-            rows = min(strip, layer.units - row)
-            gather(
-                moved(weights, row, 0), planes_at(parts, layer.row_size * WIDTH, size * WIDTH),
-                rows, layer.inputs, NULL
-            )
-            mix_all(
-                &layer.scheme.left, parts, size, rows * layer.row_size,
-                layer.weights + row * layer.row_size, plane
-            )
+    cdef int add(self, Size k, Operation op) except -1:
+        cdef Graph* g = &self.net.graph
+        cdef const Parameter* p
+        cdef Size source
+        cdef int j
+        for j in range(op.source_count):
+            source = op.sources[j]
+            if not 0 <= source <= k or (g.forms[source].dim, units_of(g.forms[source])) != (
+                op.given[j].dim, units_of(op.given[j])
+            ):
+                raise ValueError(f"operation {k} cannot read value {source}")
+            g.last_reader[source] = k
+            g.readers[source] += 1
+        for j in range(op.parameter_count):
+            p = &op.parameters[j]
+            self.staging_size = max(self.staging_size, p.dim * staged_rows(p) * p.row_size)
+        g.operations[k], g.forms[k + 1] = <void*>op, op.form
+        self.net.packed[k] = carve(&self.net.packed_size, op.packed_size)
+        self.net.room_size = max(self.net.room_size, op.room_size)
+        self.net.cycles += op.cycles
         return 0
 
-    cdef real* packed_row(self, cnp.ndarray numbers, Size count) except NULL:
-        cdef View v = matrix_view(numbers)
-        cdef real* packed = <real*>self.allocate(v.dim * count, sizeof(real))
-        gather(v, planes_at(packed, 0, count), 1, count, NULL)
-        return packed
+    cdef Packed pack(self, Arena arena) except *:
+        cdef Size k, size = self.net.packed_size
+        cdef Parcel staging = carve(&size, self.staging_size)
+        cdef Lanes* data = arena.vectors(size)
+        for k in range(self.net.graph.count):
+            pack_operation(
+                <Operation>self.net.graph.operations[k], carved(data, self.net.packed[k]),
+                carved(data, staging)
+            )
+        return Packed(&self.net, data)
 
-
-cdef int require_shape(str name, array, tuple shape) except -1:
-    if array.shape != shape:
-        raise ValueError(f"a layer's {name} must have parts of shape {shape}, got {array.shape}")
-    return 0
-
-
-cdef inline void* data_or_null(cnp.ndarray array) noexcept:
-    return NULL if array is None else cnp.PyArray_DATA(array)
-
-
-cdef inline void load_samples(
-    View samples, Size start, Size count, const int64_t* order, Tile* x
-) noexcept nogil:
-    """Rows of a (samples, units) matrix. Real samples fill the first component."""
-    samples = transposed(samples)
-    load_block(samples if order else moved(samples, 0, start), planes_of(x), x.units, count, order)
-    fill(x.data + samples.dim * plane_size(x), (x.dim - samples.dim) * plane_size(x), 0)
-
-
-cdef inline void store_samples(View samples, Size start, Size count, const Tile* y) noexcept nogil:
-    store_block(moved(transposed(samples), 0, start), planes_of(y), y.units, count)
-
-
-cdef inline Tile input_tile(const Net* net, Lanes* data, Size count) noexcept nogil:
-    cdef const Layer* first = net.layers
-    cdef Tile x = tile_for(first, data, ceil_div(count, WIDTH))
-    if first.inputs:
-        x.units = first.inputs
-        x.dim = first.scheme.right.dim
-    return x
+    cdef int require_samples(self, cnp.ndarray x, Form form) except -1:
+        """(samples, units, dim) parts, which may be real."""
+        shape = (<object>x).shape
+        if shape[1:] not in ((units_of(form), form.dim), (units_of(form), 1)):
+            raise ValueError(f"wanted samples of {units_of(form)} numbers, got parts {shape}")
+        return 0

@@ -1,16 +1,5 @@
 # SGD with momentum and Adam, real component by real component.
 
-cpdef enum Slot:
-    # Arrays with one layout. An update writes PREVIOUS and then swaps it with CURRENT, so a step
-    # that fails or is interrupted loses nothing.
-    CURRENT
-    PREVIOUS
-    GRADIENT
-    FIRST_MOMENT
-    SECOND_MOMENT
-    SLOTS
-
-
 cdef struct Recipe:
     bint adam
     bint cosine
@@ -59,25 +48,29 @@ cdef Step plan_step(const Recipe* r, double elapsed, int64_t number) noexcept no
     return s
 
 
-cdef bint take_step(Step s, Lanes** slots, Size start, Size n, bint decays) noexcept nogil:
+cdef struct Moving:
+    # The same stretch of each array that an update reads or writes.
+    const Lanes* gradients
+    const Lanes* old
+    Lanes* updated
+    Lanes* firsts
+    Lanes* seconds
+
+
+cdef bint take_step(Step s, Moving m, Size n, bint decays) noexcept nogil:
     """Update n vectors, and say whether all came out finite."""
-    cdef const Lanes* gradients = slots[<int>GRADIENT] + start
-    cdef const Lanes* old = slots[<int>CURRENT] + start
-    cdef Lanes* updated = slots[<int>PREVIOUS] + start
-    cdef Lanes* firsts = slots[<int>FIRST_MOMENT] + start
-    cdef Lanes* seconds = slots[<int>SECOND_MOMENT] + start
     cdef Lanes g, move, second, weight, probe = 0, keep = splat(s.keep if decays else 1)
     cdef Size i
     for i in range(n):
-        g = gradients[i] * s.gradient_scale
-        move = fma(s.momentum, firsts[i], s.fresh * g)
+        g = m.gradients[i] * s.gradient_scale
+        move = fma(s.momentum, m.firsts[i], s.fresh * g)
         # Moments of idle weights would decay into subnormal numbers, which are slow.
-        firsts[i] = select(fabs(move) < SMALLEST * 2.0**24, 0, move)
+        m.firsts[i] = select(fabs(move) < SMALLEST * 2.0**24, 0, move)
         if s.adam:
-            second = fma(s.second_momentum, seconds[i], s.second_fresh * g * g)
-            seconds[i] = at_least(second, SMALLEST * 2.0**24)
+            second = fma(s.second_momentum, m.seconds[i], s.second_fresh * g * g)
+            m.seconds[i] = at_least(second, SMALLEST * 2.0**24)
             move = move / (sqrt(second) + splat(s.epsilon)) + nan_unless_finite(second)
-        weight = fnma(s.rate, move, keep * old[i])
-        updated[i] = weight
+        weight = fnma(s.rate, move, keep * m.old[i])
+        m.updated[i] = weight
         probe = bit_or(probe, nan_unless_finite(weight))
     return not any_lane(is_nan(probe))

@@ -21,11 +21,41 @@ cdef struct Readout:
 
 
 cdef inline bint reads_bits(const Readout* r) noexcept nogil:
-    return r.kind >= SIGN_READOUT
+    return r.kind in (SIGN_READOUT, QUADRANT_READOUT)
 
 
 cdef inline Size score_count(const Readout* r) noexcept nogil:
     return (<Size>1) << r.planes if reads_bits(r) else r.planes
+
+
+cdef inline Size decision_planes(const Readout* r) noexcept nogil:
+    """Room for the evidence, and after it the scores or the labels."""
+    return r.planes + score_count(r) + 1
+
+
+cdef class Rule:
+    cdef Readout readout
+    cdef cnp.ndarray constants
+    cdef cnp.ndarray owners
+
+    def __init__(self, *, ReadoutKind kind, Size planes, cnp.ndarray constants, cnp.ndarray owners):
+        self.constants, self.owners = constants, owners
+        self.readout = Readout(
+            kind, planes, <const real*>data_or_null(constants), <const int*>data_or_null(owners)
+        )
+
+    cdef Readout for_outputs(self, Form form) except *:
+        cdef const Readout* r = &self.readout
+        cdef Size size = form.dim * units_of(form), constants = r.planes
+        cdef bint fits = r.planes <= (size if reads_bits(r) else units_of(form))
+        if r.kind == NEAREST_READOUT:
+            constants, fits = r.planes * size, r.constants != NULL
+        elif r.kind == MODULUS_READOUT:
+            fits = r.planes == units_of(form)
+        fits &= not r.constants or cnp.PyArray_SIZE(self.constants) == constants
+        if not fits or (r.owners and cnp.PyArray_SIZE(self.owners) != score_count(r)):
+            raise ValueError(f"the readout does not fit {units_of(form)} outputs")
+        return self.readout
 
 
 cdef inline Codes codes_of(const Readout* r, const Tile* y) noexcept nogil:
@@ -150,7 +180,9 @@ cdef inline Lanes winner(const Readout* r, const Lanes* evidence, Size width) no
 cdef inline void name_owners(const Readout* r, Lanes* numbers, Size width) noexcept nogil:
     cdef real* labels = <real*>numbers
     cdef Size i
-    for i in range(width * WIDTH if r.owners else 0):
+    if not r.owners:
+        return
+    for i in range(width * WIDTH):
         if labels[i] >= 0:
             labels[i] = r.owners[<int>labels[i]]
 

@@ -1,0 +1,122 @@
+# An activation of each number. Under a radial lift each channel may have its own shift.
+
+cdef extern from *:
+    # In units of VALUE_ROUNDING: applying a Jacobian to the directions, in up to 32 dimensions.
+    const real APPLYING_ROUNDINGS "real(2)"
+
+
+cdef inline void surround(
+    const Enclosure* e, Size i, Lift lift, Lanes reach, Lanes widening, Surroundings* around
+) noexcept nogil:
+    cdef Lanes radius = e.radius[i] + widening, x, y
+    cdef Size d, n = plane_size(&e.centre)
+    cdef int c
+    around.plane, around.dim, around.reach = n, e.centre.dim, reach + widening
+    for c in range(e.centre.dim):
+        around.part_reaches[c] = part_reach(e, c * n + i) + radius
+    if lift == HYPERBOLIC_LIFT:
+        fill(around.diagonal_reaches, 2, ROOT_TWO_ABOVE * radius)
+        for d in range(e.directions):
+            x, y = direction(e, d)[i], direction(e, d)[n + i]
+            around.diagonal_reaches[0] = around.diagonal_reaches[0] + fabs(x + y)
+            around.diagonal_reaches[1] = around.diagonal_reaches[1] + fabs(x - y)
+
+
+cdef class ActivationOperation(Operation):
+    cdef const Activation* f
+    cdef bint has_shifts
+    cdef bint is_soft_step  # for training, the step passes a gradient on with the slope of atan
+    cdef Parcel slopes  # of the notes
+    cdef Parcel shift_gradients
+
+    def __init__(self, node, *, Activator function not None, soft=False):
+        self.read_alike(node, 1)
+        cdef int dim = self.form.dim
+        cdef Size units = units_of(self.form)
+        self.f, self.has_shifts = &function.f, len(node.parameters)
+        if not suits(self.f, dim) or (self.has_shifts and self.f.lift != RADIAL_LIFT):
+            raise ValueError(f"this activation cannot act on {dim} components")
+        self.is_soft_step = soft and self.f.curve.function == STEP
+        self.slopes = carve(&self.notes_size, slope_planes(self.f, dim) * units)
+        if self.has_shifts:
+            self.declare(1, 1, self.form.channels, True)
+            self.shift_gradients = carve(&self.notes_size, units if self.trainable else 0)
+        self.in_place, self.division = True, CHANNELWISE
+        self.keeps_components = self.f.lift == SPLIT_LIFT
+        self.bound_room_size = dim * units
+        self.cycles = units * activation_cycles(self.f, dim)
+        self.bound_cycles = 6 * self.cycles + 15 * dim * units
+
+    cdef inline Stretch stretch_of(self, const Visit* v, const Tile* tile) noexcept nogil:
+        cdef Span span = vectors_in(v.band, self.form, tile.width)
+        return Stretch(tile.data + span.first, tile.dim, span.length, plane_size(tile))
+
+    cdef inline Lanes* slopes_of(self, const Visit* v) noexcept nogil:
+        return in_planes(v, v.notes, self.slopes) + vectors_in(v.band, self.form, v.y.width).first
+
+    cdef void forward(self, const Visit* v) noexcept nogil:
+        cdef Stretch z = self.stretch_of(v, &v.y)
+        cdef Lanes* slopes = self.slopes_of(v) if v.notes else NULL
+        cdef const real* shifts = NULL
+        cdef Size i
+        cdef int c
+        if self.has_shifts:
+            shifts = self.packed_row(v, 0, 0) + share_of(v.band, self.form.channels).first
+        if slopes and self.is_soft_step:
+            for c in range(z.dim):
+                for i in range(c * z.plane, c * z.plane + z.length):
+                    slopes[i] = 1 / fma(z.data[i], z.data[i], 1)
+            slopes = NULL
+        activate_stretch(self.f, z, slopes, shifts, self.form.positions * v.y.width)
+
+    cdef void tangent(self, const Visit* v) noexcept nogil:
+        apply_slopes(self.f, self.slopes_of(v), self.stretch_of(v, &v.dy), False)
+
+    cdef void backward(self, const Visit* v) noexcept nogil:
+        cdef Stretch g = self.stretch_of(v, &v.dx[0])
+        cdef const Lanes* slopes = self.slopes_of(v)
+        cdef Lanes* out
+        cdef Size i
+        apply_slopes(self.f, slopes, g, True)
+        if self.has_shifts and self.trainable:
+            out = in_planes(v, v.notes, self.shift_gradients) + (g.data - v.dx[0].data)
+            for i in range(g.length):
+                out[i] = shift_gradient(slopes + i, g.data + i, g.dim, g.plane)
+
+    cdef void gradient(self, const Visit* v, const Strip* sums, bint adding) noexcept nogil:
+        sum_rows(
+            in_planes(v, v.notes, self.shift_gradients), self.form.channels,
+            self.form.positions * v.y.width, sums.data, adding
+        )
+
+    cdef void enclose(self, Visit* v, Enclosure* x, Enclosure* y) noexcept nogil:
+        """Rounding enters as the accuracy promise states it: on the input, and on the value."""
+        cdef const Activation* f = self.f
+        cdef Enclosure e = by_radius(y)
+        cdef Size unit, i, width = v.y.width, n = plane_size(&e.centre)
+        cdef Lanes* before = self.bound_room(v)
+        cdef const Lanes* slopes = self.slopes_of(v)
+        cdef real rounding = rounding_factor(&f.partition), anchor = largest_anchor(&f.partition)
+        cdef real shift = f.shift
+        cdef Lanes reach, drift, gain, stray, size
+        cdef Surroundings around
+        copy(before, v.y.data, tile_size(&v.y))
+        self.forward(v)
+        for unit in range(e.centre.units):
+            if self.has_shifts:
+                shift = self.packed_row(v, 0, 0)[unit // self.form.positions]
+            for i in range(unit * width, (unit + 1) * width):
+                reach = reach_of(&e, i)
+                size = scaled_length(before + i, e.centre.dim, n, 1) + reach
+                drift = rounding * within_range(size + anchor)
+                # Errors that grow with the curvature are what a wider block adds to the remainder.
+                surround(&e, i, f.lift, reach, SLOPE_ROUNDINGS * drift, &around)
+                around.centre = before + i
+                stray = activation_remainder(f, &around, e.centre.data + i, slopes + i, shift)
+                gain = activation_gain(f, slopes + i, e.centre.dim, n)
+                size = fma((SLOPE_ROUNDINGS + APPLYING_ROUNDINGS) * gain, reach, centre_length(&e, i))
+                e.radius[i] = fma(
+                    REMAINDER_MARGIN + rounding, fma(gain, e.radius[i] + drift, stray),
+                    fma(rounding, size, length_floor())
+                )
+        self.carry_directions(v, x, y)

@@ -1,0 +1,129 @@
+# What dense products and convolutions share: a weight matrix, packed for a scheme, and a bias.
+
+cdef enum:
+    WEIGHT = 0  # the parameters
+    BIAS = 1
+
+
+cdef struct Schemes:
+    const Scheme* forward
+    const Scheme* backward  # weights and output gradients to input gradients
+    const Scheme* outer  # output gradients and inputs to weight gradients
+
+
+cdef Schemes read_schemes(family) except *:
+    return Schemes(
+        &(<Bilinear?>family.forward).scheme,
+        &(<Bilinear?>family.backward).scheme,
+        &(<Bilinear?>family.outer).scheme,
+    )
+
+
+cdef class WeightedOperation(Operation):
+    cdef Schemes fast
+    cdef Schemes direct  # for weights in which a fast scheme would bury a small component
+    cdef const real* basis  # optional: the matrix that takes the bias to the result's basis
+    cdef Size units
+    cdef Size inputs
+    cdef Size row_size
+    cdef bint has_bias
+    cdef Parcel packed_weights
+
+    cdef int read_weights(self, Size inputs, fast, direct, basis) except -1:
+        cdef int dim = self.form.dim
+        self.fast, self.direct = read_schemes(fast), read_schemes(direct)
+        if (self.fast.forward.dim, self.direct.forward.dim, self.given[0].dim) != (dim,) * 3:
+            raise ValueError(f"a product's scheme and values must all have {dim} components")
+        self.units, self.inputs, self.has_bias = self.form.channels, inputs, len(self.node.parameters) > 1
+        carve(&self.packed_size, 1)  # says whether the direct scheme was chosen
+        self.declare(dim, self.units, inputs, False)
+        self.parameters[<int>WEIGHT].decays = True
+        self.row_size = self.parameters[<int>WEIGHT].row_size
+        cdef int rows = max(self.fast.forward.left.rows, self.direct.forward.left.rows)
+        self.packed_weights = carve(&self.packed_size, rows * self.units * self.row_size)
+        if self.has_bias:
+            self.declare(dim, 1, self.units, True)
+        if basis is not None:
+            entries = basis.reshape(dim * dim).tolist()
+            self.basis = <real*>self.allocate(dim * dim, sizeof(real))
+            for k, entry in enumerate(entries):
+                (<real*>self.basis)[k] = entry
+        self.keeps_components = True
+        return 0
+
+    cdef inline const Schemes* chosen(self, const Lanes* packed) noexcept nogil:
+        return &self.direct if (<const real*>packed)[0] else &self.fast
+
+    cdef inline Weights weights(self, const Lanes* packed) noexcept nogil:
+        cdef const Parameter* bias = &self.parameters[<int>BIAS]
+        cdef Weights w
+        w.scheme, w.rows = self.chosen(packed).forward, packed + self.packed_weights.start
+        w.units, w.inputs, w.row_size = self.units, self.inputs, self.row_size
+        w.bias = <const real*>(packed + bias.packed.start) if self.has_bias else NULL
+        w.bias_step = bias.row_size * WIDTH
+        return w
+
+    cdef inline Factor weights_from(self, const Lanes* packed, Size row, Size column) noexcept nogil:
+        cdef const real* rows = <const real*>(packed + self.packed_weights.start + row * self.row_size)
+        return factor_at(<const Lanes*>(rows + column), self.units * self.row_size, 0, NULL)
+
+    cdef bint reconsider(self, const Strip* strip, Lanes* packed) noexcept nogil:
+        """As `matmul` does, short of looking at the samples."""
+        if strip.parameter != WEIGHT or self.chosen(packed).forward == self.direct.forward:
+            return False
+        if not has_lopsided_row(
+            planes_at(strip.data, self.row_size * WIDTH, strip.plane * WIDTH), self.form.dim,
+            strip.rows.length, ceil_div(self.inputs, WIDTH)
+        ):
+            return False
+        packed[0] = 1
+        return True
+
+    cdef void pack(self, const Strip* strip, Lanes* packed) noexcept nogil:
+        cdef const Parameter* bias = &self.parameters[<int>BIAS]
+        if strip.parameter == WEIGHT:
+            mix_all(
+                &self.chosen(packed).forward.left, strip.data, strip.plane,
+                strip.rows.length * self.row_size,
+                carved(packed, self.packed_weights) + strip.rows.first * self.row_size,
+                self.units * self.row_size
+            )
+        elif self.basis:
+            self.change_basis(strip.data, carved(packed, bias.packed), False, False)
+        else:
+            Operation.pack(self, strip, packed)
+
+    cdef void change_basis(self, const Lanes* bias, Lanes* out, bint back, bint adding) noexcept nogil:
+        """A bias to the result's basis, or its gradient `back`."""
+        cdef Size i, n = self.parameters[<int>BIAS].row_size
+        cdef int to, source, dim = self.form.dim
+        cdef Lanes total
+        for to in range(dim):
+            for i in range(ceil_div(self.units, WIDTH)):
+                total = out[to * n + i] if adding else splat(0)
+                for source in range(dim):
+                    total = fma(
+                        self.basis[source * dim + to if back else to * dim + source],
+                        bias[source * n + i], total
+                    )
+                out[to * n + i] = total
+
+    cdef void bias_gradient(
+        self, const Tile* dy, const Strip* sums, bint adding, Lanes* room
+    ) noexcept nogil:
+        """`room` takes one row of sums for each component."""
+        cdef Size length = self.form.positions * dy.width
+        cdef Lanes* out = room if self.basis else sums.data
+        cdef int c
+        for c in range(dy.dim):
+            sum_rows(
+                dy.data + c * plane_size(dy), self.units, length, out + c * sums.plane,
+                adding and not self.basis
+            )
+        if self.basis:
+            self.change_basis(room, sums.data, True, adding)
+
+    cdef const Lanes* prepare_bounds(
+        self, const Lanes* packed, bint by_component, Arena arena
+    ) except? NULL:
+        return <const Lanes*>measure_gains(self.weights(packed), by_component, arena)

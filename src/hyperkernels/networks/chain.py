@@ -1,0 +1,177 @@
+"""Layers in sequence, and their graph, which is kept until one of them changes."""
+
+from collections.abc import Sequence
+from operator import is_
+from reprlib import recursive_repr
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from hyperkernels._checks import DType, float_type, whole_number
+from hyperkernels._kernels import FLOAT32
+from hyperkernels.algebras.algebra import REAL, Algebra
+from hyperkernels.algebras.algebra import algebra as find_algebra
+from hyperkernels.networks.drawing import Drawing
+from hyperkernels.networks.layers.activation import as_layers, refreshed
+from hyperkernels.networks.layers.base import Layer
+from hyperkernels.networks.layers.branches import Holder, chain_wants
+from hyperkernels.networks.layers.trained import TrainedLayer
+from hyperkernels.networks.lowering import Builder, Training, common_numbers, walk
+from hyperkernels.networks.nodes import Shape, Value
+from hyperkernels.networks.program import Program
+from hyperkernels.networks.units import Settling, Units
+
+
+class Lowered(NamedTuple):
+    program: Program
+    shapes: dict[Layer, tuple[Shape, Shape]]
+    edits: list[tuple[Layer, int]]
+    lists: list[tuple[list[Layer], list[Layer]]]  # each, and a copy of it
+
+    def is_current(self) -> bool:
+        for layer, edits in self.edits:
+            if layer.edits != edits:
+                return False
+        for now, then in self.lists:
+            if len(now) != len(then) or not all(map(is_, now, then)):
+                return False
+        return True
+
+
+class Chain(Holder):
+    _lowered: Lowered | None = None
+
+    def __init__(
+        self, layers: Any, algebra: str | Algebra | None, inputs: Any, dtype: DTypeLike, seed: Any
+    ) -> None:
+        self.layers = layers
+        self.columns: tuple[str, ...] | None = None
+        self._rng = np.random.default_rng(seed)
+        self._least_algebra = REAL if algebra is None else find_algebra(algebra)
+        self._least_dtype = FLOAT32 if dtype is None else float_type(dtype)
+        self._inputs = None if inputs is None else _read_shape(inputs)
+        self._build(self._inputs)
+        # Once the layers hold these themselves, they are free to be replaced by any others.
+        held = common_numbers(layer for layer, _ in walk(self))
+        if held == common_numbers([self, *(layer for layer, _ in walk(self))]):
+            self._least_algebra, self._least_dtype = REAL, FLOAT32
+
+    @property
+    def layers(self) -> list[Any]:
+        """You may change the list, and the layers in it."""
+        return self._layers
+
+    @layers.setter
+    def layers(self, layers: Any) -> None:
+        self._layers = as_layers(layers)
+
+    @property
+    def branches(self) -> Sequence[list[Layer]]:
+        return (refreshed(self._layers),)
+
+    def numbers(self) -> tuple[Algebra, DType]:
+        return self._least_algebra, self._least_dtype
+
+    def input_shape(self) -> Shape | None:
+        return super().input_shape() or self._inputs
+
+    def lower(self, builder: Builder, x: Value) -> Value:
+        if x.number == 0 and self.columns is not None and len(self.columns) == x.shape[0]:
+            builder.columns = builder.columns or tuple(self.columns)
+        return builder.branches(x)[0]
+
+    def wants(self, wanted: Units | None) -> Units | None:
+        return chain_wants(self._layers, wanted)
+
+    def settle(self, settling: Settling, given: Units | None, wanted: Units | None) -> Units | None:
+        return settling.chain(self._layers, given, wanted)
+
+    def _build(self, shape: Shape | None = None) -> Builder:
+        """Checks the layers as they stand, and draws those that have only a size."""
+        layers = walk(self)
+        if not layers:
+            raise ValueError("a network needs at least one layer, got none")
+        shape = shape or self.input_shape()
+        if shape is None:
+            layer, place = next((p for p in layers if isinstance(p[0], TrainedLayer)), layers[0])
+            raise ValueError(
+                f"{type(layer).__name__} {place} does not say how many inputs the network has: "
+                "give hk.Network one sample's shape as inputs="
+            )
+        builder = Builder(*common_numbers([self, *(layer for layer, _ in layers)]), shape)
+        builder.lower(self, builder.given)
+        if not builder.undrawn:
+            return builder
+        Drawing(builder, self._rng).draw(self)
+        return self._build(shape)
+
+    def lowered(self) -> Lowered:
+        lowered = self._lowered
+        if lowered is None or not lowered.is_current():
+            builder = self._build()
+            layers = list(builder.shapes)
+            lowered = vars(self)["_lowered"] = Lowered(
+                Program(builder.graph(), None, builder.columns),
+                builder.shapes,
+                [(layer, layer.edits) for layer in layers],
+                [(branch, branch.copy()) for layer in layers for branch in layer.branches],
+            )
+        return lowered
+
+    def program(self) -> Program:
+        """The layers as they stand now, checked: they are open to change between calls."""
+        return self.lowered().program
+
+    def builder_for(self, training: Training) -> Builder:
+        graph = self.program().graph
+        builder = Builder(graph.algebra, graph.dtype, graph.given.shape, training)
+        builder.lower(self, builder.given)
+        return builder
+
+    @property
+    def algebra(self) -> Algebra:
+        return self.program().algebra
+
+    @property
+    def dtype(self) -> DType:
+        return self.program().dtype
+
+    @property
+    def inputs(self) -> Shape:
+        """The shape of one sample."""
+        return self.program().graph.given.shape
+
+    @property
+    def parameter_count(self) -> int:
+        """The number of reals that `fit` may change."""
+        return _count(self, self.algebra)
+
+    @recursive_repr()
+    def _table(self) -> str:
+        shapes, algebra = self.lowered().shapes, self.algebra
+        lines = []
+        for layer in self._layers:
+            text = f"{layer!r},".replace("\n", "\n    ")
+            lines.append(
+                f"\n    {text}  # {shapes[layer][1]}, {_count(layer, algebra):,} trainable"
+            )
+        return f"[{''.join(lines)}\n]"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_lowered"}
+
+
+def _count(layer: Layer, algebra: Algebra) -> int:
+    total = 0
+    for held in {layer, *(held for held, _ in walk(layer))}:
+        if isinstance(held, TrainedLayer) and held.trainable:
+            total += sum(parts.size for parts in held.parameters_in(algebra).values())
+    return total
+
+
+def _read_shape(inputs: Any) -> Shape:
+    sizes = tuple(inputs) if isinstance(inputs, list | tuple | np.ndarray) else (inputs,)
+    if len(sizes) != 1:
+        raise ValueError(f"inputs must be the number of inputs, got {inputs!r:.80}")
+    return tuple(whole_number("inputs", size, 1) for size in sizes)

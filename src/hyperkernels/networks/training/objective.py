@@ -1,0 +1,83 @@
+"""The loss of a graph's trainable parameters, and its gradient."""
+
+from typing import TYPE_CHECKING
+
+from hyperkernels._checks import Array, allocate
+from hyperkernels._kernels import modules
+from hyperkernels.networks.chain import Chain
+from hyperkernels.networks.lowering import AnyLayer, Parameters, Training
+from hyperkernels.networks.passes import dropping_in_standard_units
+from hyperkernels.networks.readouts import Rule
+from hyperkernels.networks.training.validation import Part
+
+if TYPE_CHECKING:
+    from hyperkernels._kernels.core import Samples
+
+
+class Objective:
+    """Its slots, such as CURRENT and GRADIENT, each hold a list of the nodes' parameters.
+
+    Args:
+        rule: For cross-entropy; without it, the loss is the squared error.
+        target_unit: The kernels measure errors in it, and `loss` is in the caller's units again.
+    """
+
+    def __init__(
+        self,
+        net: Chain,
+        training: Training,
+        rule: Rule | None,
+        batch_size: int,
+        target_unit: float = 1,
+    ) -> None:
+        graph = net.builder_for(training).graph()
+        if rule is not None and rule.on_net_input:
+            graph = graph.before_last_activation()
+        self.graph = graph.with_nodes(dropping_in_standard_units(graph.nodes))
+        self.training, self.target_unit, self.kernels = training, target_unit, modules[graph.dtype]
+        self.parameters = self.kernels.Parameters(self.graph.model())
+        compiled = rule and rule.compiled(graph.dtype)
+        self.kernel = self.kernels.Objective(self.parameters, compiled, batch_size)
+        self.entries = [
+            (node.layer, name, array.shape)
+            for node in self.graph.nodes
+            if node.trainable
+            for name, array in zip(node.names, node.parameters, strict=True)
+        ]
+
+    def samples(self, part: Part) -> "Samples":
+        data = part.data
+        return self.kernels.Samples(
+            x=data.x,
+            y=data.y,
+            weights=data.weights,
+            part=part.chosen,
+            key=part.key,
+            target_unit=self.target_unit,
+        )
+
+    def loss(self, samples: "Samples", differentiating: bool = False) -> float:
+        return self.kernel.evaluate(samples, differentiating) * self.target_unit**2
+
+    def read(self, slot: str) -> list[Array]:
+        arrays = [allocate(shape, self.graph.dtype) for _, _, shape in self.entries]
+        self.parameters.exchange(self.kernels.Slot[slot], arrays, True)
+        return arrays
+
+    def initial(self) -> list[Array]:
+        nodes = [node for node in self.graph.nodes if node.trainable]
+        return [array.astype(self.graph.dtype) for node in nodes for array in node.parameters]
+
+    def write(self, slot: str, arrays: list[Array]) -> None:
+        self.parameters.exchange(self.kernels.Slot[slot], arrays, False)
+
+    def by_layer(self, arrays: list[Array]) -> dict[AnyLayer, Parameters]:
+        """In each layer's own shapes. A layer that appears twice gets the sum."""
+        found: dict[AnyLayer, Parameters] = {}
+        for (layer, name, _), array in zip(self.entries, arrays, strict=True):
+            own, array = found.setdefault(layer, {}), array.reshape(self._shape(layer, name))
+            own[name] = own[name] + array if name in own else array
+        return found
+
+    def _shape(self, layer: AnyLayer, name: str) -> tuple[int, ...]:
+        return self.training.parameters[layer][name].shape

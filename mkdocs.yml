@@ -6,6 +6,7 @@ nav:
   - Guides:
       - Numbers and products: numbers.md
       - Activations: activations.md
+      - Layers: layers.md
       - Training: training.md
       - Decision boundaries: boundaries.md
       - scikit-learn, PyTorch, Dask: adapters.md
@@ -27,7 +28,8 @@ plugins:
           options:
             allow_inspection: false
             show_source: false
-            filters: ["!^_[^_]", "!^(program|classifier|step|of_parts|for_model|description)$"]
+            filters: ["!^_[^_]", "!^(program|classifier|with_readout|checked_classes|of_parts|for_model|description|shifts_for|lower|lowered|graph_for|join|fits|draw|settle|wants|can_write_units|resting_output|input_shape|numbers|parameters|as_numbers|real_count|is_drawn|is_neuron|in_callers_units|keep|record|from_record|trained_layers|kind|keeps_shape|edits)$"]
+            inherited_members: true
             heading_level: 3
             show_root_heading: true
             merge_init_into_class: true

@@ -1,6 +1,5 @@
 """Promise 6: callers' threads, other libraries, streams, the CPU and its floating-point mode."""
 
-import ast
 import io
 import os
 import sys
@@ -115,29 +114,6 @@ def test_importing_loads_nothing_heavy():
     heavy = {"matplotlib", "scipy", "joblib", "tqdm", "torch"}
     code = f"import sys, hyperkernels; print(*{heavy} & set(sys.modules))"
     assert run_python(code) == ""
-
-
-def test_imports_point_one_way():
-    order = [
-        "_kernels",
-        "algebras",
-        "activations",
-        "networks",
-        "boundaries",
-        "sklearn",
-        "torch",
-        "dask",
-    ]
-    for rank, package in enumerate(order[:5]):
-        for path in (Path(hk.__file__).parent / package).glob("*.py"):
-            imports = [
-                n.module
-                for n in ast.walk(ast.parse(path.read_text()))
-                if isinstance(n, ast.ImportFrom)
-            ]
-            assert not {name.split(".")[1] for name in imports if "." in name} & set(
-                order[rank + 1 :]
-            )
 
 
 @pytest.mark.parametrize("host", ["sklearn", "torch", "dask"])

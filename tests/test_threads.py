@@ -28,13 +28,19 @@ def test_the_thread_count_changes_no_bit(simd):
         net = hk.Network.mlp("hyperbolic", [20, 130, 70, 5], "split_gelu", seed=0)
         planar = hk.Network.mlp("complex", [1, 32, 32, 4], seed=0)
 
-        def fit(batch_size):
+        def wide():
+            return [hk.Dense(301, activation="modrelu"), hk.Dropout(0.1)]
+
+        joins = [hk.Sum([], wide()), hk.Product([], wide()), hk.Concat(wide(), [], ["sigmoid"])]
+        branched = hk.Network([*wide(), *joins, hk.Dense(5)], algebra="hyperbolic", inputs=20)
+
+        def fit(batch_size, net=net, count=2500):
             own = net.copy()
-            loss = own.fit(x, y, epochs=1, batch_size=batch_size, seed=0).loss
-            arrays = [hk.parts(a) for layer in own.layers for a in (layer.weight, layer.bias)]
-            return np.concatenate([loss, *arrays], axis=None)
+            loss = own.fit(x[:count], y[:count], epochs=1, batch_size=batch_size, seed=0).loss
+            return np.concatenate([loss, own(x[:9]).parts], axis=None)
 
         calls = {
+            "fit, one tile in bands": lambda: fit(61, branched, 200),
             "fit, small batches": lambda: fit(32),
             "fit": lambda: fit(200),
             "fit, one batch": lambda: fit(5000),

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from designs import DESIGNS, build
 from generators import random_activation, random_layer, random_partition, random_readout
 from support import ALGEBRAS, numbers
 
@@ -57,7 +58,7 @@ class Kernel:
         self.dtype, self.dim, self.units = net.dtype, net.algebra.dim, math.prod(graph.output.shape)
 
     def enclose(self, given, by_component=False):
-        """Blocks are (count, planes, units): the centre, each direction, and the radius or radii."""
+        """Blocks are (count, planes, units): the centre, each direction, and the radii."""
         directions = (given.shape[1] - (self.dim if by_component else 1)) // self.dim - 1
         bound = np.empty((*given.shape[:2], self.units), self.dtype)
         proved = np.full((len(given), 1, 1), -1, self.dtype)
@@ -175,6 +176,56 @@ def test_layers_in_a_row(simd, dtype, rng, algebra):
         net = hk.Network([random_layer(rng, algebra, dtype, 2, 2, f) for f in activations])
         shares.append(share_bounded(rng, Kernel(net), given))
     assert np.mean(shares) > 0.3
+
+
+def share_bounded_in_any_directions(rng, kernel, units, directions, by_component):
+    """Small blocks about ordinary inputs, sampled at their corners."""
+    dim, count = kernel.dim, 200
+    tiles = rng.standard_normal((count, 1 + directions, dim, units))
+    tiles[:, 1:] *= 10 ** rng.uniform(-7, -1.5, (count, 1, 1, 1))
+    tiles = tiles.astype(kernel.dtype).astype(np.longdouble)
+    corner = np.insert(rng.choice([-1, 1], (count, directions)), 0, 1, axis=1)[..., None, None]
+    tangent = (tiles * corner).sum(axis=1)
+    stray = rng.standard_normal(tangent.shape) * 10 ** rng.uniform(-9, -2, (count, 1, 1))
+    points = (tangent + stray).astype(kernel.dtype)
+
+    def distances(gaps):
+        return abs(gaps) if by_component else lengths(gaps)[:, None]
+
+    radii = np.nextafter(distances(points - tangent).astype(kernel.dtype), np.inf)
+    given = np.concatenate([tiles.reshape(count, -1, units), radii], axis=1).astype(kernel.dtype)
+    bound, proved = kernel.enclose(given, by_component)
+    if kernel.readout:
+        assert np.array_equal(kernel.run(points)[proved >= 0], proved[proved >= 0])
+        return np.mean(proved >= 0)
+    tiles, radii = np.split(bound.astype(np.longdouble), [(1 + directions) * dim], axis=1)
+    tangent = (tiles.reshape(count, 1 + directions, dim, -1) * corner).sum(axis=1)
+    assert not (distances(kernel.run(points) - tangent) > radii).any()
+    return np.mean(radii < 0.1)
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.parametrize("algebra", ["real", "complex", "hyperbolic", "dual", "quaternion"])
+def test_each_layer_in_any_number_of_directions(simd, dtype, rng, design, algebra):
+    net = build(design, algebra, dtype)
+    units = math.prod(net.inputs)
+    for net.readout, directions in [("real", 0), ("modulus", 1), ("real", 2), ("modulus", 5)]:
+        for kernel in (Kernel(net), Kernel(net, readout=True)):
+            for by_component in (False, True):
+                share = share_bounded_in_any_directions(
+                    rng, kernel, units, directions, by_component
+                )
+                assert share > 0.1
+
+
+@pytest.mark.parametrize("algebra", [*ALGEBRAS, LOPSIDED], ids=str)
+@pytest.mark.parametrize("join", [hk.Sum, hk.Product, hk.Concat])
+def test_joins(simd, dtype, rng, algebra, join):
+    swap = hk.Dense(numbers(rng, algebra, (2, 2), dtype))
+    given = random_blocks(rng, hk.algebra(algebra).dim, 2, dtype)[:100]
+    for branches in ([[], []], [[swap], []]):
+        net = hk.Network([join(*branches)], algebra=algebra, inputs=2, dtype=dtype)
+        assert share_bounded(rng, Kernel(net), given) > 0.7
 
 
 def near_ties(rng, kernel, given):

@@ -197,3 +197,26 @@ def test_only_a_writable_regular_file_is_replaced(tmp_path):
         net.save(tmp_path)
     assert locked.read_text() == "mine" and (tmp_path / "pipe").is_fifo()
     assert len(list(tmp_path.iterdir())) == 3
+
+
+def deeply_nested(model):
+    for _ in range(100):
+        model["layers"] = [{"kind": "sum", "branches": [model["layers"]]}]
+
+
+@pytest.mark.parametrize(
+    "change, message",
+    [
+        (deeply_nested, "at most 32 deep, and sum layer 0 of layer 0"),
+        (
+            lambda model: model["layers"][1]["branches"].append([]),
+            r"Sum layer 1 .*\(3,\) and \(2,\)",
+        ),
+        (lambda model: model["layers"][1].update(kind="lambda"), "layer 1 is of the unknown kind"),
+    ],
+)
+def test_bad_layers_in_a_file_are_named(tmp_path, change, message):
+    hk.Network([hk.Dense(2), hk.Sum([hk.Dense(3)])], inputs=1).save(tmp_path / "model.npz")
+    rewrite(tmp_path / "model.npz", change)
+    with pytest.raises(hk.ModelFileError, match=message):
+        hk.load(tmp_path / "model.npz")

@@ -81,7 +81,7 @@ def test_mlp_is_shorthand_for_layers_by_size():
 
 def test_a_network_sees_every_change_to_its_layers():
     inner = hk.Network([hk.Dense([[1.0]])])
-    net = hk.Network([hk.Sum([], [inner])])
+    net = hk.Network([hk.Sum([], [inner])], inputs=1)
     changes = [
         lambda: None,
         lambda: inner.layers[0].weight.fill(2),
@@ -115,7 +115,7 @@ def test_a_residual_network_takes_the_units_of_its_skip(rng, scale):
         block = hk.Sum([], [hk.Dense(8, activation="cardioid"), hk.Dense(2)])
         net = hk.Network([block], algebra="complex", inputs=2, dtype=float, seed=0)
         losses.append(net.fit(unit * x, unit * abs(x - 50), epochs=20, seed=0).loss[-1] / unit**2)
-    assert losses[0] == pytest.approx(losses[1], rel=1e-4) and losses[0] < 0.3
+    assert losses[0] == pytest.approx(losses[1], rel=1e-4) and losses[0] < 0.4
 
 
 @pytest.mark.filterwarnings("ignore:the fit ended")

@@ -44,6 +44,14 @@ inline Floats sqrt<Arch>(const Floats& x, requires_arch<neon>) noexcept { return
 inline Bits to_bits(Lanes x) { return xsimd::bitwise_cast<Bits::value_type>(x); }
 inline Lanes from_bits(Bits x) { return xsimd::bitwise_cast<real>(x); }
 
+// xsimd converts between precisions through memory, in halves that stall the next load.
+template <class Stored>
+inline Lanes load_converted(const Stored* source) {
+    typedef Stored Given __attribute__((vector_size(WIDTH * sizeof(Stored)), aligned(1)));
+    typedef real Wanted __attribute__((vector_size(sizeof(Lanes))));
+    return Lanes::register_type(__builtin_convertvector(*(const Given*)source, Wanted));
+}
+
 inline Lanes choose(Mask m, Lanes a, Lanes b) { return xsimd::select(m, a, b); }
 
 // Unlike xsimd's max and min, these keep a NaN in x on every instruction set. Hiding the limit

@@ -77,7 +77,9 @@ def on_planes(program: Program, vectors: Array) -> Program:
             sources = tuple(value if value.number else given for value in node.sources)
             copies = tuple(array.copy() for array in node.parameters)
             rest.append(node._replace(sources=sources, parameters=copies, layer=None))
-    read = [value for node in graph.nodes if not is_affine[node.result.number] for value in node.sources]
+    read = [
+        value for node in graph.nodes if not is_affine[node.result.number] for value in node.sources
+    ]
     frames = [
         frame_node(value if value.number else given, images_of(graph, value.number, vectors))
         for value in sorted({*read, graph.output})

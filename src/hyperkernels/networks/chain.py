@@ -13,12 +13,14 @@ from hyperkernels._kernels import FLOAT32
 from hyperkernels.algebras.algebra import REAL, Algebra
 from hyperkernels.algebras.algebra import algebra as find_algebra
 from hyperkernels.networks.drawing import Drawing
+from hyperkernels.networks.graph import Graph
 from hyperkernels.networks.layers.activation import as_layers, refreshed
 from hyperkernels.networks.layers.base import Layer
 from hyperkernels.networks.layers.branches import Holder, chain_wants
 from hyperkernels.networks.layers.trained import TrainedLayer
 from hyperkernels.networks.lowering import Builder, Training, common_numbers, walk
 from hyperkernels.networks.nodes import Shape, Value
+from hyperkernels.networks.passes import dropping_in_standard_units
 from hyperkernels.networks.program import Program
 from hyperkernels.networks.units import Settling, Units
 
@@ -26,6 +28,8 @@ from hyperkernels.networks.units import Settling, Units
 class Lowered(NamedTuple):
     program: Program
     shapes: dict[Layer, tuple[Shape, Shape]]
+    trained: list[TrainedLayer]
+    graphs: dict[Any, Graph]  # others that were made from the same layers
     edits: list[tuple[Layer, int]]
     lists: list[tuple[list[Layer], list[Layer]]]  # each, and a copy of it
 
@@ -43,7 +47,12 @@ class Chain(Holder):
     _lowered: Lowered | None = None
 
     def __init__(
-        self, layers: Any, algebra: str | Algebra | None, inputs: Any, dtype: DTypeLike, seed: Any
+        self,
+        layers: Any,
+        algebra: str | Algebra | None,
+        inputs: Any,
+        dtype: DTypeLike | None,
+        seed: Any,
     ) -> None:
         self.layers = layers
         self.columns: tuple[str, ...] | None = None
@@ -114,6 +123,8 @@ class Chain(Holder):
             lowered = vars(self)["_lowered"] = Lowered(
                 Program(builder.graph(), None, builder.columns),
                 builder.shapes,
+                builder.trained,
+                {},
                 [(layer, layer.edits) for layer in layers],
                 [(branch, branch.copy()) for layer in layers for branch in layer.branches],
             )
@@ -123,11 +134,14 @@ class Chain(Holder):
         """The layers as they stand now, checked: they are open to change between calls."""
         return self.lowered().program
 
-    def builder_for(self, training: Training) -> Builder:
+    def trained_layers(self) -> list[TrainedLayer]:
+        return self.lowered().trained
+
+    def graph_for(self, training: Training) -> Graph:
         graph = self.program().graph
         builder = Builder(graph.algebra, graph.dtype, graph.given.shape, training)
         builder.lower(self, builder.given)
-        return builder
+        return graph.with_nodes(dropping_in_standard_units(builder.nodes))
 
     @property
     def algebra(self) -> Algebra:
@@ -166,7 +180,7 @@ def _count(layer: Layer, algebra: Algebra) -> int:
     total = 0
     for held in {layer, *(held for held, _ in walk(layer))}:
         if isinstance(held, TrainedLayer) and held.trainable:
-            total += sum(parts.size for parts in held.parameters_in(algebra).values())
+            total += held.real_count(algebra)
     return total
 
 

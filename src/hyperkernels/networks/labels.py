@@ -31,11 +31,31 @@ def slabs(values: Array) -> Iterator[tuple[int, Array]]:
     return ((start, values[start : start + _SLAB]) for start in range(0, len(values), _SLAB))
 
 
+def _is_countable(slab: Array) -> bool:
+    """Whether it holds small whole numbers, which are faster to count than to sort."""
+    return slab.dtype.kind == "i" and slab.min() >= 0 and slab.max() < len(slab)
+
+
+def _unique(slab: Array) -> Array:
+    if _is_countable(slab):
+        return np.flatnonzero(np.bincount(slab)).astype(slab.dtype)
+    # With counts NumPy sorts, which for a few classes is much faster than its hashing.
+    return np.unique_counts(slab).values
+
+
+def _unique_inverse(slab: Array) -> tuple[Array, Any]:
+    if slab.dtype == object:
+        return slab, ...
+    if not _is_countable(slab):
+        return np.unique(slab, return_inverse=True)
+    is_found = np.bincount(slab) > 0
+    return np.flatnonzero(is_found), (np.cumsum(is_found) - 1)[slab]
+
+
 def distinct(labels: Array) -> Array:
     """Sorted, without the full-size temporaries of one np.unique."""
     try:
-        # With counts NumPy sorts, which for a few classes is much faster than its hashing.
-        found = np.unique(np.concatenate([np.unique_counts(s).values for _, s in slabs(labels)]))
+        found = np.unique(np.concatenate([_unique(slab) for _, slab in slabs(labels)]))
         missing = [label for label in found.tolist() if label is None or label != label]
     except TypeError:
         kinds = sorted({type(label).__name__ for label in labels})
@@ -50,9 +70,7 @@ def encode(labels: Array, classes: Array) -> Array:
     index = {label: k for k, label in enumerate(classes.tolist())}
     numbers = np.empty(len(labels), label_type(len(classes)))
     for start, slab in slabs(labels):
-        found, inverse = (
-            (slab, ...) if slab.dtype == object else np.unique(slab, return_inverse=True)
-        )
+        found, inverse = _unique_inverse(slab)
         try:
             numbers[start : start + _SLAB] = np.array([index[x] for x in found.tolist()])[inverse]
         except KeyError as error:

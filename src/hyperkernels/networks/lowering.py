@@ -23,7 +23,7 @@ MAX_NESTING, MAX_LAYERS = 32, 2**16
 class Place(NamedTuple):
     """Where a layer stands, for errors."""
 
-    index: int
+    position: int
     branch: int | None = None  # if what holds it has several
     holder: "Place | None" = None
 
@@ -33,7 +33,9 @@ class Place(NamedTuple):
 
     def __str__(self) -> str:
         branch = "" if self.branch is None else f" of branch {self.branch}"
-        return f"layer {self.index}{branch}" + ("" if self.holder is None else f" of {self.holder}")
+        return f"layer {self.position}{branch}" + (
+            "" if self.holder is None else f" of {self.holder}"
+        )
 
 
 def places_in(holder: AnyLayer, place: Place | None) -> Iterator[tuple[AnyLayer, Place]]:
@@ -90,6 +92,7 @@ class Builder:
 
     Attributes:
         shapes: What each layer reads and writes.
+        trained: The layers with parameters, depth first, once for each time that they appear.
         undrawn: The layers that have only a size so far. The graph cannot run until they are drawn.
     """
 
@@ -101,6 +104,7 @@ class Builder:
         self.nodes: list[Node] = []
         self.shapes: dict[AnyLayer, tuple[Shape, Shape]] = {}
         self.undrawn: dict[AnyLayer, int] = {}  # and the reals that each will need
+        self.trained: list[AnyLayer] = []
         self.columns: tuple[str, ...] | None = None
         self.layer: AnyLayer = None
         self.place: Place | None = None
@@ -113,6 +117,8 @@ class Builder:
         self.layer, self.place = layer, place
         y: Value = layer.lower(self, x)
         self.shapes[layer] = x.shape, y.shape
+        if layer.parameters():
+            self.trained.append(layer)
         self.layer, self.place = outer
         return y
 

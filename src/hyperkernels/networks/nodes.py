@@ -1,4 +1,4 @@
-"""An operation on numbered values, as plain data. Value 0 is the input; node k makes value k + 1."""
+"""An operation on numbered values, as data. Value 0 is the input, and node k makes value k + 1."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -58,7 +58,7 @@ class Products(NamedTuple):
     scheme: Scheme
 
     def compiled(self, dtype: DType) -> SchemeFamily:
-        return _family(self.scheme, modules[dtype])
+        return _family(self.scheme, modules[dtype])  # type: ignore[arg-type]
 
 
 @lru_cache(256)

@@ -15,7 +15,8 @@ TO_IDEMPOTENT = np.array([[1.0, 1.0], [1.0, -1.0]])
 
 def renumbered(nodes: Iterable[Node]) -> list[Node]:
     """Numbers the results in order again, after some nodes were dropped or moved."""
-    numbers, result = {0: 0}, []
+    numbers = {0: 0}
+    result: list[Node] = []
     for node in nodes:
         sources = tuple(value._replace(number=numbers[value.number]) for value in node.sources)
         numbers[node.result.number] = number = len(result) + 1

@@ -1,4 +1,12 @@
 # Activations of whole arrays: load a tile, activate it, store it.
+#
+# Uses:
+#   activations/curves: Function IDENTITY LEAKY PARTITIONED RELU STEP
+#   activations/gates: ERF_GATE Gate Partition
+#   activations/lifts: Activation COMPLEX_LIFT Lift SLICE_LIFT activate lift_chunk slope_planes
+#     whole_tile
+#   activations/pieces: Piece PieceKind misses_origin
+#   activations/slopes: apply_slopes jacobian_column shift_gradient
 
 cdef class Activator(TileMap):
     """One activation in one algebra, ready to run. Arrays hold their components last."""

@@ -1,4 +1,7 @@
 # Real functions with their first two derivatives, and bounds on how they bend over an interval.
+#
+# Uses:
+#   activations/margins: exp_above times_above
 
 cpdef enum Function:
     IDENTITY

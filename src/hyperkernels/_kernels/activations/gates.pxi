@@ -2,6 +2,11 @@
 #
 # For n inputs, weights are laid out as [piece][input]. With G = right f[k + 1] - left f[k],
 # breakpoint k adds G by_x to ∂F/∂x and G by_y to ∂F/∂y.
+#
+# Uses:
+#   activations/pieces: MAX_PIECES Piece
+#   activations/wide: Number Wide minus select_number stretched tamed times times_exp times_i
+#     times_real
 
 cpdef enum Gate:
     EXP_GATE

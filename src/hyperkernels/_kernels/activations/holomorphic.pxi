@@ -1,4 +1,8 @@
 # The complex sigmoid, tanh and atan, with their derivatives and bounds on those over a disc.
+#
+# Uses:
+#   activations/curves: ATAN Function SIGMOID TANH
+#   activations/margins: times_above
 
 cdef struct Holomorphic:
     Complex value

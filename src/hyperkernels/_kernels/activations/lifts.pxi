@@ -5,6 +5,12 @@
 #   planar    the four entries of a 2 × 2 matrix, by rows
 #   axial     those four, for the real part and the length along an axis; the ratio that scales
 #             every direction across the axis; and the axis, a plane per component
+#
+# Uses:
+#   activations/curves: Curve LEAKY PARTITIONED RELU by_sign trace
+#   activations/gates: Partition
+#   activations/holomorphic: map_holomorphic write_jacobian
+#   activations/partitioned: map_partitioned
 
 cpdef enum Lift:
     SPLIT_LIFT

@@ -1,4 +1,7 @@
 # What every bound allows for rounding, underflow and overflow. docs/proofs.md derives the bounds.
+#
+# Uses:
+#   nothing beyond base/
 
 cdef extern from *:
     # A bound is itself rounded. This covers 16,000 roundings of sums and products of sizes.

@@ -2,6 +2,14 @@
 #
 # Weights and pieces span the whole range of exponents, and a tiny one may multiply a huge one. So
 # no bound on either may underflow, and each term answers for its own rounding: they may cancel.
+#
+# Uses:
+#   activations/gates: ABS_GATE COS_GATE ERF_GATE EXP_GATE Partition weigh
+#   activations/holomorphic: logistic_steepness
+#   activations/margins: SLOPE_ROUNDINGS VALUE_ROUNDING times_above
+#   activations/pieces: AFFINE_PIECE EXPM1_PIECE EXP_PIECE MAX_PIECES POLYNOMIAL_PIECE Piece
+#     SIGMOID_PIECE TANH_PIECE piece_at
+#   activations/wide: minus
 
 cdef extern from *:
     const real BELL_HEIGHT "real(0.4)"  # above 1 / √(2π)

@@ -1,4 +1,11 @@
 # Partitioned activations: the sum of weighted pieces, and its Jacobian.
+#
+# Uses:
+#   activations/gates: ABS_GATE COS_GATE EXP_GATE GATE_ROOM Gate Partition Polar Sides is_halves
+#     stage_halves weigh weigh_halves
+#   activations/holomorphic: write_jacobian
+#   activations/pieces: AFFINE_PIECE EXPM1_PIECE MAX_PIECES PieceKind piece_at
+#   activations/wide: Number Wide minus narrowed plus times times_i times_plus times_real
 
 cdef inline void add_piece_as(
     PieceKind kind, const Partition* f, int index, const Lanes* x, const Lanes* y, Size n,

@@ -1,4 +1,9 @@
 # The pieces of a partitioned activation: offset + scale g(rate (z - centre)), or a polynomial.
+#
+# Uses:
+#   activations/holomorphic: Holomorphic logistic
+#   activations/wide: Number Wide narrowed number select_number stretched tamed times_exp times_plus
+#     times_real
 
 cpdef enum PieceKind:
     AFFINE_PIECE

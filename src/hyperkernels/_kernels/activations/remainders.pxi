@@ -1,5 +1,13 @@
 # How far an activation strays from its tangent near a point, for each lift. A lift or a function
 # with no case here has an infinite remainder. docs/proofs.md derives each bound.
+#
+# Uses:
+#   activations/curves: Bend Curve GEORGIOU PARTITIONED RELU TANH
+#   activations/holomorphic: holomorphic_remainder
+#   activations/lifts: AXIS_LIFT Activation COMPLEX_LIFT DUAL_LIFT HYPERBOLIC_LIFT ORTHANT_LIFT
+#     RADIAL_LIFT RATIO_PLANE SLICE_LIFT SPLIT_LIFT is_diagonal is_planar
+#   activations/margins: length_floor
+#   activations/partition_bounds: partitioned_remainder
 
 cdef struct Surroundings:
     # Where one vector of numbers may lie. Components are `plane` apart.

@@ -1,4 +1,8 @@
 # Applies the Jacobians that activate() leaves behind, in any of their three forms.
+#
+# Uses:
+#   activations/lifts: AXIS_PLANE Activation RADIAL_LIFT RATIO_PLANE SLICE_LIFT Stretch is_diagonal
+#     is_planar whole_tile
 
 cdef inline void apply_axial(
     const Lanes* slopes, Stretch change, int dim, bint sliced, Size upper, Size lower

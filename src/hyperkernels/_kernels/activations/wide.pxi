@@ -2,6 +2,9 @@
 #
 # A partitioned activation multiplies weights and pieces that overflow long before their sum does.
 # It is written once, over Number, and lanes that fail as Complex are done again as Wide.
+#
+# Uses:
+#   nothing beyond base/
 
 cdef struct Wide:
     Complex mantissa

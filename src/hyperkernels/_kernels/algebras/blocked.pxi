@@ -1,4 +1,9 @@
 # The general matrix product: pack blocks into component planes, then use the fewest real products.
+#
+# Uses:
+#   algebras/matmul: MatmulJob Operands
+#   algebras/microkernel: BLOCK_VECTORS Block PANEL block_of factor_at multiply_block
+#   algebras/schemes: Scheme
 
 cdef inline Mask is_lopsided(Lanes least, Lanes most) noexcept nogil:
     """From sums of squares: an RMS under 1/16 of the largest, or sums too extreme to judge."""

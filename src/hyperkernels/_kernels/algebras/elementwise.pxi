@@ -1,4 +1,7 @@
 # a b + c, number by number, straight from the multiplication table.
+#
+# Uses:
+#   algebras/schemes: Bilinear Scheme Term term_count
 
 cdef inline void multiply_xor_table(
     const real* signs, const real* a, const real* b, const real* c, real* out, Size vectors, int dim

@@ -1,4 +1,7 @@
 # Lengths of numbers, and inverses and exponentials where z conj(z) = sum_k signs[k] z_k² is real.
+#
+# Uses:
+#   nothing beyond base/
 
 cpdef enum NumberFunction:
     NORM

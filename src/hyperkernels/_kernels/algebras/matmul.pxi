@@ -2,6 +2,9 @@
 #
 # Shapes alone decide the route and the blocks, and each block of the result has one owner, so the
 # thread count cannot change a bit.
+#
+# Uses:
+#   algebras/schemes: Scheme Term
 
 cdef struct Operands:
     View a

@@ -1,4 +1,7 @@
 # The one real matrix product that every algebra, layer and gradient is built from.
+#
+# Uses:
+#   algebras/schemes: Mix Scheme Term is_lone mixed
 
 cdef enum:
     BLOCK_ROWS = 6

@@ -1,4 +1,11 @@
 # Chooses the route to a matrix product from its shapes and layouts.
+#
+# Uses:
+#   algebras/blocked: BlockedProduct
+#   algebras/matmul: MatmulJob
+#   algebras/schemes: Bilinear Scheme
+#   algebras/stacked: StackedProduct
+#   algebras/thin: NarrowProduct ShortProduct
 
 cdef enum:
     # Where each route stops paying.

@@ -1,4 +1,7 @@
 # A bilinear scheme, a b = W ((U a) ∘ (V b)), in the sparse form that the kernels read.
+#
+# Uses:
+#   nothing beyond base/
 
 cdef struct Mix:
     # The distinct rows of U or V: row r has the entries from starts[r] to starts[r + 1].

@@ -1,4 +1,9 @@
 # Long stacks of tiny matrices, with the lanes running across the stack.
+#
+# Uses:
+#   algebras/matmul: MatmulJob
+#   algebras/microkernel: BLOCK_VECTORS PANEL
+#   algebras/schemes: Term term_count
 
 cdef class StackedProduct(MatmulJob):
     cdef Parcel a_tile

@@ -1,5 +1,10 @@
 # Products with one small operand. The large one is read in place, as a real matrix, since packing
 # it would cost more than the products that a fast scheme saves.
+#
+# Uses:
+#   algebras/matmul: MatmulJob Operands
+#   algebras/microkernel: Block block_of multiply_real
+#   algebras/schemes: Term term_count
 
 cdef enum:
     DOT_ROWS = 4

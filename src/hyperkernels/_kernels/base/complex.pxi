@@ -1,4 +1,7 @@
 # Complex arithmetic on vectors.
+#
+# Uses:
+#   base/lanes: leading_power
 
 cdef struct Complex:
     Lanes re

@@ -1,6 +1,9 @@
 # Notices when other work holds the cores. A team cannot end until each of its threads has had a
 # turn, which then takes milliseconds: beside a BLAS's spinning pool, 50 times a short job's time.
 # Short jobs run alone for a while after that. Results never depend on the number of threads.
+#
+# Uses:
+#   nothing
 
 cimport openmp
 

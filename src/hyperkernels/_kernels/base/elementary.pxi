@@ -1,4 +1,9 @@
 # Elementary functions, good to a few ε, in which no lane's result depends on another lane.
+#
+# Uses:
+#   base/complex: Complex product product_plus squared_modulus
+#   base/lanes: rounder
+#   base/series: double_sine_series exp_series faddeeva_scale
 
 cdef extern from "<math.h>":
     const real LOG_TWO "real(M_LN2)"

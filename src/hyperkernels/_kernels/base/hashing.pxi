@@ -1,4 +1,7 @@
 # Random choices that are functions of a key, so that any thread can make any of them.
+#
+# Uses:
+#   nothing
 
 cdef inline uint64_t scrambled(uint64_t x) noexcept nogil:
     x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9ULL

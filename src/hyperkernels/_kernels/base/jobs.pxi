@@ -1,4 +1,9 @@
 # A job is a set of independent tasks: it owns their memory, threads them and answers Ctrl-C.
+#
+# Uses:
+#   base/crowding: is_crowded judge_team
+#   base/lanes: round_up
+#   base/memory: Arena
 
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport parallel, threadid

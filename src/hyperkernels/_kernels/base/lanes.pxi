@@ -2,6 +2,9 @@
 #
 # Cython is told that Lanes is a float and Mask a boolean, so formulas read as scalar code and
 # scalars broadcast; C++ sees xsimd batches. A Mask is consumed by select or any_lane, never by if.
+#
+# Uses:
+#   nothing
 
 cimport numpy as cnp
 from libc cimport math
@@ -30,8 +33,8 @@ cdef extern from "lanes.hpp" nogil:
     const real INFINITE "Limits::infinity()"
 
     Lanes load "Lanes::load_unaligned"(const real*)
-    Lanes load_floats "Lanes::load_unaligned"(const float*)
-    Lanes load_doubles "Lanes::load_unaligned"(const double*)
+    Lanes load_floats "load_converted"(const float*)
+    Lanes load_doubles "load_converted"(const double*)
     void store "xsimd::store_unaligned<Arch, real>"(real*, Lanes)
 
     Lanes fma "xsimd::fma<real, Arch>"(Lanes, Lanes, Lanes)

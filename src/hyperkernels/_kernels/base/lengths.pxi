@@ -1,4 +1,7 @@
 # Lengths and directions of vectors whose components are a plane apart, at any scale.
+#
+# Uses:
+#   base/lanes: LARGEST leading_power unit_scale
 
 cdef inline Lanes largest_part(const Lanes* z, int parts, Size plane) noexcept nogil:
     cdef Lanes size = fabs(z[0])

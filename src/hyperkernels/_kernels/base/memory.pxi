@@ -2,6 +2,9 @@
 #
 # Under AddressSanitizer a guard follows every block and piece, so that an overrun is caught even
 # where it would land in our own memory. In other builds the guards take no room and no time.
+#
+# Uses:
+#   nothing
 
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 

@@ -1,4 +1,8 @@
 # Polynomial coefficients, highest power first. tools/series.py fits them.
+#
+# Uses:
+#   base/complex: Complex complex_horner
+#   base/lanes: horner
 
 
 cdef inline Lanes exp_series(Lanes t) noexcept nogil:

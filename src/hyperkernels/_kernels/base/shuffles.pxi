@@ -2,6 +2,9 @@
 #
 # A round of zips rotates the bits of an element's index by one. Rounds on 128-bit blocks hand each
 # block position its own run of numbers, and rounds within blocks then sort out the components.
+#
+# Uses:
+#   nothing
 
 cdef inline void shuffle_rounds(
     Lanes* x, int count, int size, bint zipping, bint blocks

@@ -1,4 +1,8 @@
 # Moves blocks between users' matrices (any strides, either precision) and component planes.
+#
+# Uses:
+#   base/lanes: Tile ceil_div plane_size
+#   base/shuffles: deinterleave interleave
 
 ctypedef fused Stored:
     float

@@ -1,4 +1,10 @@
 # Walks the leading axes of up to five broadcast arrays together, in the first one's memory order.
+#
+# Uses:
+#   base/jobs: Job
+#   base/lanes: CHUNK Tile ceil_div
+#   base/memory: Parcel carve
+#   base/views: Planes View gather matrix_view store_block
 
 cdef enum:
     MAX_AXES = 64

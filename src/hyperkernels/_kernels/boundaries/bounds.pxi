@@ -1,7 +1,15 @@
 # Carries enclosures through a list of operations.
+#
+# Uses:
+#   networks/model: Net Packed output_form
+#   networks/passes: Pass value_in
+#   operations/enclosures: Enclosure MAX_DIRECTIONS enclosure_tiles merge_radii radius_size
+#     repeat_radii
+#   operations/operation: MAX_SOURCES Operation Visit
 
 cdef enum:
     MOST_SEPARATE_RADII = 2  # components: a product's bound costs the square of their number
+    LEAST_SEPARATE_DEPTH = 3  # matrices, over which the tighter bound makes up for that
 
 
 cdef struct Bounder:
@@ -19,11 +27,12 @@ cdef struct Bounder:
 
 cdef bint favours_components(const Net* net) noexcept:
     """Going between a ball and a box loses each time, so only where no operation has to."""
-    cdef Size k
+    cdef Size k, products = 0
     for k in range(net.graph.count):
         if not (<Operation>net.graph.operations[k]).keeps_components:
             return False
-    return 1 < output_form(net).dim <= MOST_SEPARATE_RADII
+        products += (<Operation>net.graph.operations[k]).parameters[0].decays
+    return 1 < output_form(net).dim <= MOST_SEPARATE_RADII and products >= LEAST_SEPARATE_DEPTH
 
 
 cdef double bound_cycles(const Net* net, Size directions) noexcept nogil:
@@ -35,7 +44,9 @@ cdef double bound_cycles(const Net* net, Size directions) noexcept nogil:
     return cycles
 
 
-cdef Bounder* make_bounder(Packed model, Size directions, bint by_component, Arena arena) except NULL:
+cdef Bounder* make_bounder(
+    Packed model, Size directions, bint by_component, Arena arena
+) except NULL:
     cdef const Net* net = model.net
     cdef Bounder* b = <Bounder*>arena.zeroed(1, sizeof(Bounder))
     cdef Size k, notes = 0, room = net.room_size, units = units_of(net.graph.forms[0])

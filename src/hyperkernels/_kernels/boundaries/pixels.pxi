@@ -1,4 +1,11 @@
 # Labels pixels one by one: runs of them queue up until they fill a tile.
+#
+# Uses:
+#   boundaries/bounds: Bounder
+#   networks/model: Net Packed tile_width
+#   networks/passes: Pass pass_over value_in
+#   networks/readouts: QUADRANT_READOUT decide decide_as decision_planes name_owners write_labels
+#   operations/frame: span_frame
 
 cdef struct Picture:
     # One network on one plane. The network's input is a pixel's two coordinates.

@@ -1,5 +1,17 @@
 # From a block's enclosure at the outputs to the class that provably wins all of it.
 # A readout with no case here proves nothing. docs/proofs.md derives each bound.
+#
+# Uses:
+#   activations/margins: SUM_MARGIN length_floor lesser_bound within_range
+#   boundaries/bounds: Bounder run_enclosure
+#   networks/distances: Codes FOR_ORDER
+#   networks/model: Model output_form
+#   networks/passes: load_samples store_samples
+#   networks/readouts: MODULUS_READOUT NEAREST_READOUT QUADRANT_READOUT REAL_READOUT Readout Rule
+#     SIGN_READOUT UNDEFINED codes_of name_owners reads_bits winner
+#   operations/enclosures: Enclosure direction enclosure_tiles merge_radii radius_size reach_of
+#     size_of
+#   operations/operation: Form
 
 cdef inline Lanes dot_parts(const Lanes* a, const Lanes* b, int dim, Size plane) noexcept nogil:
     cdef Lanes total = 0

@@ -1,8 +1,17 @@
 # Sweeps: bound a block of the grid, fill it if one class provably wins, and otherwise split it.
 # What is left goes pixel by pixel through the same queue as a dense sweep.
+#
+# Uses:
+#   boundaries/bounds: favours_components make_bounder run_enclosure
+#   boundaries/pixels: Picture Queue QueuePlan Rectangle enqueue flush label_bare_neuron paint
+#     plan_queue queue_at
+#   boundaries/proofs: proof_planes prove
+#   networks/model: Model output_form
+#   networks/plan: planes_in
+#   networks/readouts: Rule UNDEFINED
+#   operations/enclosures: Enclosure PLANE_DIRECTIONS enclosure_tiles
 
 cdef enum:
-    PLANE_DIRECTIONS = 2
     BOUND_WIDTH = 2  # vectors of blocks that are bounded together
     BLOCK_LANES = BOUND_WIDTH * WIDTH
     STACK_ROOM = 48 * BLOCK_LANES
@@ -193,7 +202,8 @@ cdef class SweepJob(Job):
         p.model = model.pack(self)
         p.readout = (<Rule?>group.rule).for_outputs(output_form(&model.net))
         p.row_step, p.itemsize = cnp.PyArray_STRIDE(labels, 1), cnp.PyArray_ITEMSIZE(labels)
-        if proving and pixel_cycles(&p) * self.rows * self.columns > LEAST_BOUNDS * block_cycles(&p):
+        cdef double dense_cycles = pixel_cycles(&p) * self.rows * self.columns
+        if proving and dense_cycles > LEAST_BOUNDS * block_cycles(&p):
             p.bounder = make_bounder(
                 p.model, PLANE_DIRECTIONS, favours_components(&model.net), self
             )

@@ -2,6 +2,9 @@
 #
 # Far from the codes, squared distances round alike and then overflow; among tiny codes they vanish.
 # Where they leave the winner in doubt, one sample's codes are compared in pairs, with no squares.
+#
+# Uses:
+#   nothing beyond base/
 
 cdef enum Purpose:
     # What scores must get right. For the last two they may change otherwise, to hold at any scale.

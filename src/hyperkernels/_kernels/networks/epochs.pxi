@@ -1,4 +1,10 @@
 # Whole epochs of steps down an objective's gradient, without the GIL.
+#
+# Uses:
+#   networks/objective: Batch Objective
+#   networks/optimizers: Recipe Step plan_step
+#   networks/parameters: Parameters
+#   networks/samples: Samples
 
 cdef class Epochs:
     cdef Objective objective
@@ -34,7 +40,9 @@ cdef class Epochs:
             self.steps += 1
         return loss
 
-    def train(self, Samples samples not None, Recipe recipe, cnp.ndarray losses, Size stop, progress):
+    def train(
+        self, Samples samples not None, Recipe recipe, cnp.ndarray losses, Size stop, progress
+    ):
         """Train up to epoch `stop` of len(losses), or until `failed_operation` is set."""
         cdef double* epoch_losses = <double*>cnp.PyArray_DATA(losses)
         cdef Size epoch, total = samples.data.count, size = self.objective.batch_size

@@ -1,4 +1,14 @@
 # A network on an array of samples: outputs, classes, scores, probabilities or derivatives.
+#
+# Uses:
+#   networks/distances: FOR_VALUES
+#   networks/model: Model Net Packed output_form pack_operation tile_width
+#   networks/passes: Pass begin_visit change_in load_samples pass_over run_backward run_forward
+#     run_tangent start_in_place store_samples value_in
+#   networks/plan: Plan
+#   networks/readouts: Readout Rule decide decision_planes pull_evidence read_evidence score_count
+#     soften write_labels write_logits write_scores
+#   operations/operation: Operation Visit
 
 cpdef enum Answer:
     OUTPUTS

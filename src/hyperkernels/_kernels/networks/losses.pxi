@@ -1,4 +1,9 @@
 # The two losses of a tile, with their gradients.
+#
+# Uses:
+#   networks/passes: load_samples
+#   networks/readouts: Readout pull_evidence read_evidence reads_bits soften write_scores
+#   networks/samples: Data class_at
 
 cdef Lanes squared_error(const Tile* y, const Lanes* weights, real scale, Tile* g) noexcept nogil:
     """g holds the targets, and receives the gradient."""

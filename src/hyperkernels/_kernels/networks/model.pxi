@@ -1,4 +1,9 @@
 # A list of operations with its plans, and the packing of its parameters for one call.
+#
+# Uses:
+#   algebras/microkernel: BLOCK_VECTORS
+#   networks/plan: Graph Plan plan_by_liveness plan_tape
+#   operations/operation: Form Operation Parameter Span Strip form_of units_of
 
 cdef enum:
     STAGED_VECTORS = 256  # of each component of a parameter, on their way to being packed
@@ -75,6 +80,15 @@ cdef void pack_operation(Operation op, Lanes* packed, Lanes* staging) noexcept n
                 first += strip.rows.length
 
 
+cdef class PackingJob(Job):
+    cdef Packed packed
+
+    cdef void task(self, Size index, Lanes* scratch) noexcept nogil:
+        cdef const Net* net = self.packed.net
+        cdef Lanes* own = carved(self.packed.data, net.packed[index])
+        pack_operation(<Operation>net.graph.operations[index], own, scratch)
+
+
 cdef class Model(Arena):
     """It reads its operations' arrays afresh in each call, so they may be edited in place."""
 
@@ -124,15 +138,12 @@ cdef class Model(Arena):
         return 0
 
     cdef Packed pack(self, Arena arena) except *:
-        cdef Size k, size = self.net.packed_size
-        cdef Parcel staging = carve(&size, self.staging_size)
-        cdef Lanes* data = arena.vectors(size)
-        for k in range(self.net.graph.count):
-            pack_operation(
-                <Operation>self.net.graph.operations[k], carved(data, self.net.packed[k]),
-                carved(data, staging)
-            )
-        return Packed(&self.net, data)
+        cdef PackingJob job = PackingJob.__new__(PackingJob)
+        cdef Size count = self.net.graph.count
+        job.packed = Packed(&self.net, arena.vectors(self.net.packed_size))
+        job.prepare(count, self.net.packed_size, self.staging_size)
+        job.run(count)
+        return job.packed
 
     cdef int require_samples(self, cnp.ndarray x, Form form) except -1:
         """(samples, units, dim) parts, which may be real."""

@@ -1,8 +1,12 @@
 # Weighted sums and sums of squares down the columns of a matrix, in one pass over any view.
+#
+# Uses:
+#   nothing beyond base/
 
 cdef enum:
-    MOMENT_COLUMNS = 256  # in one task
+    MOMENT_COLUMNS = 1024  # in one task
     MOMENT_VECTORS = 512  # read at a time, which the first-level cache holds
+    SPINNING_COST = 32  # a thread that is woken for this may then spin through all of a small fit
 
 
 cdef class MomentJob(Job):
@@ -27,7 +31,7 @@ cdef class MomentJob(Job):
         load_block(moved(self.x, self.pivot, column), planes_of(&pivot), 1, columns, NULL)
         fill(sums.data, 2 * size, 0)
         while row < stop and not self.should_stop(scratch, 1):
-            block.units = min(stop - row, 1 + MOMENT_VECTORS // size)
+            block.units = min(stop - row, round_up(1 + MOMENT_VECTORS // size, CHAINS))
             load_block(moved(self.x, row, column), planes_of(&block), block.units, columns, NULL)
             self.add_block(&block, row, pivot.data, sums.data)
             row += block.units
@@ -36,25 +40,31 @@ cdef class MomentJob(Job):
     cdef void add_block(
         self, const Tile* block, Size first, const Lanes* pivot, Lanes* sums
     ) noexcept nogil:
-        cdef real weights[MOMENT_VECTORS + WIDTH]
-        cdef Size row, i, width = block.width
-        cdef Lanes total, squares, gap, weighted
-        cdef int c
+        cdef real weights[MOMENT_VECTORS + CHAINS + WIDTH]
+        cdef Lanes totals[2 * CHAINS]
+        cdef Size group, row, i, at, width = block.width
+        cdef const Lanes* x
+        cdef Lanes offset, gap, weighted
+        cdef int c, k
         for row in range(block.units):
             weights[row] = 1
         if self.is_weighted:
             gather(moved(self.weights, 0, first), planes_at(weights, 0, 0), 1, block.units, NULL)
         for c in range(block.dim):
             for i in range(width):
-                total = 0
-                squares = 0
-                for row in range(block.units):
-                    gap = block.data[(c * block.units + row) * width + i] - pivot[c * width + i]
-                    weighted = gap * weights[row]
-                    total = total + weighted
-                    squares = fma(weighted, gap, squares)
-                sums[2 * c * width + i] = sums[2 * c * width + i] + total
-                sums[(2 * c + 1) * width + i] = sums[(2 * c + 1) * width + i] + squares
+                x, offset = block.data + c * block.units * width + i, pivot[c * width + i]
+                fill(totals, 2 * CHAINS, 0)
+                for group in range(ceil_div(block.units, CHAINS)):
+                    row = group * CHAINS
+                    for k in range(CHAINS):
+                        if row + k < block.units:
+                            gap = x[(row + k) * width] - offset
+                            weighted = gap * weights[row + k]
+                            totals[k] = totals[k] + weighted
+                            totals[CHAINS + k] = fma(weighted, gap, totals[CHAINS + k])
+                for k in range(2 * CHAINS):
+                    at = (2 * c + k // CHAINS) * width + i
+                    sums[at] = sums[at] + totals[k]
 
 
 def moments(cnp.ndarray x, cnp.ndarray weights, Size pivot, cnp.ndarray sums):
@@ -72,5 +82,6 @@ def moments(cnp.ndarray x, cnp.ndarray weights, Size pivot, cnp.ndarray sums):
         job.weights = matrix_view(weights)
     cdef Size tasks = runs * ceil_div(job.columns, MOMENT_COLUMNS)
     cdef Size size = job.x.dim * ceil_div(min(job.columns, <Size>MOMENT_COLUMNS), WIDTH)
-    job.prepare(tasks, <double>job.rows * job.columns * job.x.dim, 4 * size + MOMENT_VECTORS)
+    cdef double cycles = <double>job.rows * job.columns * job.x.dim / SPINNING_COST
+    job.prepare(tasks, cycles, (3 + CHAINS) * size + MOMENT_VECTORS)
     job.run(tasks)

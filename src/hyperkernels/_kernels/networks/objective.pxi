@@ -1,12 +1,26 @@
 # The loss of some samples and its gradient. Tiles of them go forwards and backwards on their own
 # tapes, and then strips of the parameters sum their gradients over the tapes, in order. Shapes
 # alone decide the tiles, so the number of threads cannot change a bit.
+#
+# Uses:
+#   algebras/microkernel: BLOCK_VECTORS
+#   networks/losses: loss_size tile_loss
+#   networks/model: Model Net Packed output_form
+#   networks/optimizers: Step
+#   networks/parameters: GRADIENT Parameters Part
+#   networks/passes: Pass add_extra begin_visit change_in pass_over step_backward step_forward
+#     value_in
+#   networks/phases: BACKWARD_MOVE FORWARD_MOVE LOAD_MOVE LOSS_MOVE Move Phase Schedule
+#   networks/plan: Graph
+#   networks/readouts: Readout Rule
+#   networks/samples: Data Samples TILE_SAMPLES load_inputs pick_samples
+#   operations/operation: Band Operation Span Strip Visit units_in
 
 cdef enum:
     MOST_TAPES = 32  # a larger batch is summed in several rounds
     # A batch of one tile, between these costs, is halved: worth two threads, but not in bands.
     LEAST_HALVED_CYCLES = 96000
-    MOST_HALVED_CYCLES = 1500000
+    MOST_HALVED_CYCLES = 2000000
 
 
 cdef struct Batch:
@@ -36,6 +50,7 @@ cdef class Objective(Job):
     # What the tasks work on: the batch, the round of it that is on the tapes, and its phase.
     cdef Batch batch
     cdef Span round
+    cdef Size tile_count
     cdef const Phase* phase  # NULL while strips are at work
     cdef bint summing
     cdef double losses[MOST_TAPES]
@@ -44,7 +59,8 @@ cdef class Objective(Job):
         cdef const Net* net = parameters.packed.net
         cdef Size size = 0, vectors = ceil_div(batch_size, WIDTH)
         cdef double cycles = 3 * net.cycles * vectors
-        self.parameters, self.rule, self.batch_size, self.repeats = parameters, rule, batch_size, True
+        self.parameters, self.rule, self.batch_size = parameters, rule, batch_size
+        self.repeats = True
         if rule is not None:
             self.readout = rule.for_outputs(output_form(net))
         self.width = even_step(vectors, TILE_SAMPLES // WIDTH, 1)
@@ -62,9 +78,6 @@ cdef class Objective(Job):
 
     cdef double share_done(self, Size count) noexcept nogil:
         return self.share_of_work
-
-    cdef inline Size tile_count(self) noexcept nogil:
-        return ceil_div(self.round.length, self.width * WIDTH)
 
     cdef inline Pass pass_on(self, Size tile, Lanes* scratch) noexcept nogil:
         cdef Packed model = self.parameters.packed
@@ -126,7 +139,7 @@ cdef class Objective(Job):
         cdef Pass p
         cdef Visit v
         cdef void* op
-        for tile in range(self.tile_count()):
+        for tile in range(self.tile_count):
             p = self.pass_on(tile, scratch)
             op = begin_visit(&p, k, &v)
             v.dy = change_in(&p, k + 1)
@@ -144,13 +157,14 @@ cdef class Objective(Job):
         self.batch = batch
         while first < batch.count and not self.should_stop(self.scratch, 1):
             self.round = Span(first, min(most, batch.count - first))
+            self.tile_count = ceil_div(self.round.length, self.width * WIDTH)
             for k in range(self.schedule.phase_count):
                 self.phase = &self.schedule.phases[k]
                 if batch.differentiating or self.phase.first < self.schedule.forward_moves:
-                    self.spread(self.tile_count() * self.phase.bands)
+                    self.spread(self.tile_count * self.phase.bands)
                 if self.is_long:
                     self.should_stop(self.scratch, 1)
-            for k in range(self.tile_count()):
+            for k in range(self.tile_count):
                 loss += self.losses[k]
             if batch.step and not math.isfinite(loss):
                 break
@@ -170,7 +184,7 @@ cdef class Objective(Job):
         cdef Pass p
         cdef Tile y
         for k in range(count):
-            for tile in range(self.tile_count()):
+            for tile in range(self.tile_count):
                 p = self.pass_on(tile, self.scratch)
                 y = value_in(&p, k + 1)
                 if not all_finite(y.data, tile_size(&y)):
@@ -188,7 +202,9 @@ cdef class Objective(Job):
 
     def evaluate(self, Samples samples not None, bint differentiating):
         """The mean loss; with `differentiating`, its gradient goes to the GRADIENT slot."""
-        cdef Batch batch = Batch(self.checked(samples), 0, samples.data.count, 0, 0, differentiating, NULL)
+        cdef Batch batch = Batch(
+            self.checked(samples), 0, samples.data.count, 0, 0, differentiating, NULL
+        )
         cdef double loss
         with nogil:
             loss = self.pass_batch(batch)

@@ -1,4 +1,7 @@
 # SGD with momentum and Adam, real component by real component.
+#
+# Uses:
+#   nothing beyond base/
 
 cdef struct Recipe:
     bint adam

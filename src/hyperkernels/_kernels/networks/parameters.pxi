@@ -1,4 +1,10 @@
 # A network's trainable parameters while it is fitted: flat arrays of one layout, cut into strips.
+#
+# Uses:
+#   networks/model: Model Net Packed read_rows
+#   networks/optimizers: Moving Step take_step
+#   networks/plan: Graph
+#   operations/operation: MAX_PARAMETERS Operation Parameter Span Strip
 
 cpdef enum Slot:
     # An update writes PREVIOUS and then swaps it with CURRENT, so a step that fails or is
@@ -76,7 +82,9 @@ cdef class Parameters(Arena):
         cuts = []
         for k in range(self.entry_count):
             p = self.entries[k].form
-            rows = min(max(<Size>LEAST_STRIP_ROWS * 4 // strips, p.rows // strips), <Size>MOST_STRIP_ROWS)
+            rows = min(
+                max(<Size>LEAST_STRIP_ROWS * 4 // strips, p.rows // strips), <Size>MOST_STRIP_ROWS
+            )
             rows = even_step(p.rows, max(rows, 4), 4)
             for first in range(0, p.rows, rows):
                 length = min(rows, p.rows - first)

@@ -1,4 +1,10 @@
 # One tile's way through a list of operations, in each direction.
+#
+# Uses:
+#   networks/model: Net Packed
+#   networks/plan: Graph Plan is_empty
+#   operations/operation: Band Form MAX_SOURCES Operation Span Visit add_span copy_span units_of
+#     vectors_in
 
 cdef struct Pass:
     Packed model
@@ -107,7 +113,8 @@ cdef void step_backward(const Pass* p, Size k, const bint* wanted) noexcept nogi
 cdef void add_extra(const Pass* p, Size k, int j) noexcept nogil:
     cdef const Graph* g = &p.model.net.graph
     cdef Size source = (<Operation>g.operations[k]).sources[j]
-    cdef Tile change = change_in(p, source), extra = tile_in(p, p.plan.places[k + 1].extras[j], source)
+    cdef Tile change = change_in(p, source)
+    cdef Tile extra = tile_in(p, p.plan.places[k + 1].extras[j], source)
     add_span(&change, &extra, vectors_in(p.band, g.forms[source], change.width))
 
 

@@ -1,5 +1,10 @@
 # The moves that take one tile of a batch forwards and backwards, grouped into phases. Threads wait
 # for each other only between phases. Where tiles are too few for them, they share each in bands.
+#
+# Uses:
+#   networks/model: Net
+#   networks/plan: Graph is_empty planes_in
+#   operations/operation: BY_CHANNEL CHANNELWISE Division Form MAX_SOURCES Operation WHOLE
 
 cdef enum:
     BAND_CYCLES = 12000  # a band with less work than this does not pay for the wait after it

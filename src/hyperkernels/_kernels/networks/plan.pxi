@@ -1,5 +1,8 @@
 # Where a network's values lie in a tile's scratch. Value 0 is the input, and operation k makes
 # value k + 1. Sizes are in planes, so one plan serves tiles of any width.
+#
+# Uses:
+#   operations/operation: Form MAX_SOURCES Operation units_of
 
 cdef struct Place:
     Parcel value

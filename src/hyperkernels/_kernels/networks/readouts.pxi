@@ -1,5 +1,9 @@
 # From outputs to classes. A readout turns outputs into planes of evidence: either a score for each
 # class, of which the largest wins, or a lead for each bit of the class's number.
+#
+# Uses:
+#   networks/distances: Codes FOR_ORDER FOR_SOFTMAX FOR_VALUES Purpose score_codes
+#   operations/operation: Form units_of
 
 cpdef enum ReadoutKind:
     REAL_READOUT

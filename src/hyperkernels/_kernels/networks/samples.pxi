@@ -1,4 +1,8 @@
 # Training data, and the order in which it is visited.
+#
+# Uses:
+#   networks/passes: load_units
+#   operations/operation: Span
 
 cdef enum:
     TILE_SAMPLES = 64  # at most, in training

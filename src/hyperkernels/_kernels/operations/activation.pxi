@@ -1,4 +1,18 @@
 # An activation of each number. Under a radial lift each channel may have its own shift.
+#
+# Uses:
+#   activations/arrays: Activator activation_cycles
+#   activations/curves: STEP
+#   activations/lifts: Activation HYPERBOLIC_LIFT Lift RADIAL_LIFT SPLIT_LIFT Stretch
+#     activate_stretch slope_planes suits
+#   activations/margins: REMAINDER_MARGIN ROOT_TWO_ABOVE SLOPE_ROUNDINGS length_floor within_range
+#   activations/partition_bounds: largest_anchor rounding_factor
+#   activations/remainders: Surroundings activation_gain activation_remainder
+#   activations/slopes: apply_slopes shift_gradient
+#   operations/enclosures: Enclosure PLANE_DIRECTIONS by_radius centre_length direction is_like
+#     known_as part_reach reach_of
+#   operations/operation: CHANNELWISE Operation Span Strip Visit in_planes share_of sum_rows
+#     units_of vectors_in
 
 cdef extern from *:
     # In units of VALUE_ROUNDING: applying a Jacobian to the directions, in up to 32 dimensions.
@@ -90,9 +104,23 @@ cdef class ActivationOperation(Operation):
         )
 
     cdef void enclose(self, Visit* v, Enclosure* x, Enclosure* y) noexcept nogil:
-        """Rounding enters as the accuracy promise states it: on the input, and on the value."""
-        cdef const Activation* f = self.f
         cdef Enclosure e = by_radius(y)
+        copy(self.bound_room(v), v.y.data, tile_size(&v.y))
+        self.forward(v)
+        if is_like(&e, 1, PLANE_DIRECTIONS):
+            self.widen(v, known_as(&e, 1, PLANE_DIRECTIONS))
+        elif is_like(&e, 2, PLANE_DIRECTIONS):
+            self.widen(v, known_as(&e, 2, PLANE_DIRECTIONS))
+        else:
+            self.widen(v, e)
+        self.carry_directions(v, x, y)
+
+    cdef inline void widen(self, const Visit* v, Enclosure e) noexcept nogil:
+        """The new radii, from the new centres and the old directions.
+
+        Rounding enters as the accuracy promise states it: on the input, and on the value.
+        """
+        cdef const Activation* f = self.f
         cdef Size unit, i, width = v.y.width, n = plane_size(&e.centre)
         cdef Lanes* before = self.bound_room(v)
         cdef const Lanes* slopes = self.slopes_of(v)
@@ -100,8 +128,6 @@ cdef class ActivationOperation(Operation):
         cdef real shift = f.shift
         cdef Lanes reach, drift, gain, stray, size
         cdef Surroundings around
-        copy(before, v.y.data, tile_size(&v.y))
-        self.forward(v)
         for unit in range(e.centre.units):
             if self.has_shifts:
                 shift = self.packed_row(v, 0, 0)[unit // self.form.positions]
@@ -114,9 +140,10 @@ cdef class ActivationOperation(Operation):
                 around.centre = before + i
                 stray = activation_remainder(f, &around, e.centre.data + i, slopes + i, shift)
                 gain = activation_gain(f, slopes + i, e.centre.dim, n)
-                size = fma((SLOPE_ROUNDINGS + APPLYING_ROUNDINGS) * gain, reach, centre_length(&e, i))
+                size = fma(
+                    (SLOPE_ROUNDINGS + APPLYING_ROUNDINGS) * gain, reach, centre_length(&e, i)
+                )
                 e.radius[i] = fma(
                     REMAINDER_MARGIN + rounding, fma(gain, e.radius[i] + drift, stray),
                     fma(rounding, size, length_floor())
                 )
-        self.carry_directions(v, x, y)

@@ -1,4 +1,8 @@
 # The channels of two values, one after the other.
+#
+# Uses:
+#   operations/enclosures: Enclosure
+#   operations/operation: Operation Visit units_of
 
 cdef class ConcatenationOperation(Operation):
     def __init__(self, node):

@@ -1,4 +1,7 @@
 # Zeroes whole numbers at random, and scales the rest to keep the mean. Only training has it.
+#
+# Uses:
+#   operations/operation: CHANNELWISE Operation Span Visit in_planes units_of vectors_in
 
 cdef enum:
     DROPOUT_LEVELS = 1 << 16  # each draw takes 16 bits of a hash

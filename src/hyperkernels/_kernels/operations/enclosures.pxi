@@ -4,8 +4,12 @@
 #
 # It holds what is computed, rounding included. A radius that is infinite or NaN stays so, and
 # proves nothing. docs/proofs.md derives each bound.
+#
+# Uses:
+#   activations/margins: SUM_MARGIN length_floor within_range
 
 cdef enum:
+    PLANE_DIRECTIONS = 2
     MAX_DIRECTIONS = 4096  # so that SUM_MARGIN covers a sum over them
 
 cdef extern from *:
@@ -47,6 +51,17 @@ cdef inline Enclosure by_radius(const Enclosure* e) noexcept nogil:
         view.centre.units *= view.centre.dim
         view.centre.dim = 1
     return view
+
+
+cdef inline bint is_like(const Enclosure* e, int dim, Size directions) noexcept nogil:
+    return e.centre.dim == dim and e.directions == directions
+
+
+cdef inline Enclosure known_as(const Enclosure* e, int dim, Size directions) noexcept nogil:
+    """Given constants for which `is_like` holds, this lets the compiler unroll the loops below."""
+    cdef Enclosure same = e[0]
+    same.centre.dim, same.directions = dim, directions
+    return same
 
 
 cdef void merge_radii(Enclosure* e, Lanes* radius) noexcept nogil:

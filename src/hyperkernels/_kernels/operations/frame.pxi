@@ -1,4 +1,9 @@
 # origin + x u + y v, from a plane's two coordinates: all that is affine on it, computed once.
+#
+# Uses:
+#   activations/margins: SUM_MARGIN
+#   operations/enclosures: Enclosure part_reach radius_size
+#   operations/operation: Operation Visit units_of
 
 cdef extern from *:
     # Of the sizes of origin + x u + y v: three roundings at a pixel, three at the centre, and two
@@ -37,7 +42,7 @@ cdef class FrameOperation(Operation):
             raise ValueError("a frame needs two real coordinates, and three reals a component")
         self.array = frames
         self.frames = <const real*>cnp.PyArray_DATA(frames)
-        self.keeps_components = True
+        self.keeps_components, self.bound_room_size = True, 2
         self.cycles = self.size
         self.bound_cycles = 4 * self.size
 
@@ -65,21 +70,22 @@ cdef class FrameOperation(Operation):
 
     cdef void enclose(self, Visit* v, Enclosure* x, Enclosure* y) noexcept nogil:
         cdef const real* frame = self.frame(v)
-        cdef Size i, k, axis, at, width = v.y.width, count = radius_size(y) // width
-        cdef Lanes errors[2]
+        cdef Size i, k, at, width = v.y.width, count = radius_size(y)
+        cdef Lanes* errors = self.bound_room(v)  # of each coordinate, with its share of rounding
+        cdef Lanes at_origin, u, w
         self.carry(v, x, y)
-        fill(y.radius, count * width, SMALLEST)
-        for i in range(width):
-            for axis in range(2):
-                at = axis * width + i
-                errors[axis] = fma(
-                    FRAME_ROUNDING, fabs(v.x[0].data[at]) + part_reach(x, at) + x.radius[at],
-                    x.radius[at]
+        for i in range(2 * width):
+            errors[i] = SUM_MARGIN * fma(
+                FRAME_ROUNDING, fabs(v.x[0].data[i]) + part_reach(x, i) + x.radius[i], x.radius[i]
+            )
+        fill(y.radius, count, SMALLEST)
+        at = 0
+        for k in range(self.size):
+            at_origin = SUM_MARGIN * FRAME_ROUNDING * fabs(frame[3 * k])
+            u = fabs(frame[3 * k + 1])
+            w = fabs(frame[3 * k + 2])
+            for i in range(width):
+                y.radius[at + i] = fma(
+                    u, errors[i], fma(w, errors[width + i], y.radius[at + i] + at_origin)
                 )
-            at = 0
-            for k in range(self.size):
-                y.radius[at * width + i] = y.radius[at * width + i] + SUM_MARGIN * (
-                    FRAME_ROUNDING * fabs(frame[3 * k]) + fabs(frame[3 * k + 1]) * errors[0]
-                    + fabs(frame[3 * k + 2]) * errors[1]
-                )
-                at = at + 1 if at + 1 < count else 0
+            at = at + width if at + width < count else 0

@@ -1,4 +1,10 @@
 # How much a matrix of weights stretches a radius, and the rounding that its product adds.
+#
+# Uses:
+#   activations/margins: SUM_MARGIN length_floor within_range
+#   algebras/schemes: Scheme Term term_count
+#   operations/enclosures: Enclosure PLANE_DIRECTIONS STEP_ROUNDING is_like known_as part_reach
+#     size_of
 
 cdef extern from *:
     # A gain is at least its weight's magnitude over this, so L's own rounding is small beside it.
@@ -132,8 +138,8 @@ cdef Gains* measure_gains(Weights w, bint by_component, Arena arena) except NULL
     return gains
 
 
-cdef void widen_by_rounding(const Enclosure* x, real rounding, Lanes* radii) noexcept nogil:
-    """Each radius, plus the rounding of a product that its number goes into."""
+cdef inline void widen_as(Enclosure given, real rounding, Lanes* radii) noexcept nogil:
+    cdef const Enclosure* x = &given
     cdef Size i, n = plane_size(&x.centre)
     cdef Lanes size
     cdef int c
@@ -149,3 +155,11 @@ cdef void widen_by_rounding(const Enclosure* x, real rounding, Lanes* radii) noe
         size = within_range(SUM_MARGIN * size)
         for c in range(x.centre.dim):
             radii[c * n + i] = fma(rounding, size, x.radius[c * n + i])
+
+
+cdef void widen_by_rounding(const Enclosure* x, real rounding, Lanes* radii) noexcept nogil:
+    """Each radius, plus the rounding of a product that its number goes into."""
+    if is_like(x, 2, PLANE_DIRECTIONS):
+        widen_as(known_as(x, 2, PLANE_DIRECTIONS), rounding, radii)
+    else:
+        widen_as(x[0], rounding, radii)

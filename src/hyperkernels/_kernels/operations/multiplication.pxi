@@ -1,4 +1,12 @@
 # The product of two values, number by number, straight from the multiplication table.
+#
+# Uses:
+#   activations/margins: SUM_MARGIN length_floor times_above within_range
+#   algebras/schemes: Scheme Term term_count
+#   operations/enclosures: Enclosure STEP_ROUNDING centre_length radius_size reach_of
+#   operations/gains: most_terms
+#   operations/operation: CHANNELWISE Operation Span Visit units_of vectors_in
+#   operations/weighted: read_schemes
 
 cdef enum Unknown:
     # Which of a, b and a b a pass over the table's terms is to find, from the other two.
@@ -70,7 +78,7 @@ cdef class MultiplicationOperation(Operation):
             self.add_terms(v, v.x[0].data, self.cleared(v, v.dx[1]), v.dy.data, RIGHT_FACTOR)
 
     cdef void enclose(self, Visit* v, Enclosure* x, Enclosure* y) noexcept nogil:
-        """(a + Δa)(b + Δb) leaves its tangent by Δa Δb, and each centre carries the other radius."""
+        """(a + Δa)(b + Δb) leaves its tangent by Δa Δb. Each centre carries the other radius."""
         cdef Lanes a, b, a_reach, b_reach, stray, sizes
         cdef Size i
         for i in range(radius_size(y)):
@@ -79,5 +87,7 @@ cdef class MultiplicationOperation(Operation):
             a_reach, b_reach = reach_of(&x[0], i), reach_of(&x[1], i)
             stray = fma(a, x[1].radius[i], fma(b, x[0].radius[i], times_above(a_reach, b_reach)))
             sizes = times_above(within_range(a + a_reach), within_range(b + b_reach))
-            y.radius[i] = SUM_MARGIN * fma(self.gain, stray, fma(self.rounding, sizes, length_floor()))
+            y.radius[i] = SUM_MARGIN * fma(
+                self.gain, stray, fma(self.rounding, sizes, length_floor())
+            )
         self.carry(v, x, y)

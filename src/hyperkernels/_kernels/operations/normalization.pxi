@@ -1,4 +1,9 @@
 # Divides each sample by √(its mean squared length + 1e-6).
+#
+# Uses:
+#   activations/margins: SUM_MARGIN times_above within_range
+#   operations/enclosures: Enclosure centre_length reach_of
+#   operations/operation: Operation Visit in_planes units_of
 
 cdef extern from *:
     const double NORMALIZING_FLOOR "1e-6"

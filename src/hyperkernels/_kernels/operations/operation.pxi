@@ -2,6 +2,9 @@
 #
 # An operation never changes after it is made, so threads and calls share it. All that varies comes
 # in a Visit. Its constructor checks every length, and carves each piece of memory that it uses.
+#
+# Uses:
+#   operations/enclosures: Enclosure direction radius_size
 
 from math import prod
 
@@ -75,6 +78,8 @@ cdef inline Size units_of(Form form) noexcept nogil:
 
 
 cdef inline Span share_of(Band band, Size n) noexcept nogil:
+    if band.count == 1:  # the usual case, which a division would slow
+        return Span(0, n)
     cdef Size step = ceil_div(n, band.count), first = min(n, band.index * step)
     return Span(first, min(step, n - first))
 

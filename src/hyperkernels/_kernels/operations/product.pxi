@@ -1,4 +1,13 @@
 # weight @ x + bias, for a dense layer.
+#
+# Uses:
+#   algebras/microkernel: Block Factor block_of factor_at multiply_block multiply_real
+#   algebras/routes: multiply_views
+#   algebras/schemes: Mix mixed
+#   operations/enclosures: Enclosure
+#   operations/gains: Gains Weights widen_by_rounding
+#   operations/operation: BY_CHANNEL Span Strip Visit in_planes share_of units_in units_of
+#   operations/weighted: BIAS WEIGHT WeightedOperation
 
 cdef enum:
     LARGE_WEIGHTS = 1 << 12  # reals that cost more to pack than to multiply a few samples by
@@ -29,7 +38,9 @@ cdef class ProductOperation(WeightedOperation):
             tile.data, plane_size(tile), plane_size(tile), in_planes(v, v.room, self.mixing)
         )
 
-    cdef void multiply(self, const Visit* v, const Tile* x, const Tile* y, bint biased) noexcept nogil:
+    cdef void multiply(
+        self, const Visit* v, const Tile* x, const Tile* y, bint biased
+    ) noexcept nogil:
         cdef Span rows = share_of(v.band, self.units)
         cdef Weights w = self.weights(v.packed)
         cdef Block k = block_of(
@@ -48,7 +59,8 @@ cdef class ProductOperation(WeightedOperation):
             self.note_inputs(v)
 
     cdef bint forward_unpacked(self, const Visit* v) except -1:
-        cdef View weight = self.parameters[<int>WEIGHT].given, bias = self.parameters[<int>BIAS].given
+        cdef View weight = self.parameters[<int>WEIGHT].given
+        cdef View bias = self.parameters[<int>BIAS].given
         cdef int dim = self.form.dim
         cdef Size unit, c
         cdef real* offsets = <real*>in_planes(v, v.room, self.mixing)
@@ -97,7 +109,7 @@ cdef class ProductOperation(WeightedOperation):
         cdef Size count = min(vectors.length * WIDTH, v.count - first)
         cdef Factor f = self.noted_inputs(v)
         cdef const Mix* mix = &self.chosen(v.packed).outer.right
-        cdef Size start = first * self.row_size
+        cdef Size start = first * self.row_size, size = count * self.row_size
         cdef int k
         if count <= 0:
             return
@@ -106,7 +118,7 @@ cdef class ProductOperation(WeightedOperation):
             planes_at(<Lanes*>f.planes + start, row, f.plane * WIDTH), count, self.inputs, NULL
         )
         for k in range(mix.rows):
-            mixed(mix, k, f.planes + start, f.plane, count * self.row_size, f.room + k * f.size + start)
+            mixed(mix, k, f.planes + start, f.plane, size, f.room + k * f.size + start)
 
     cdef void gradient(self, const Visit* v, const Strip* sums, bint adding) noexcept nogil:
         cdef Size width = v.dy.width, row = self.row_size * WIDTH
@@ -129,7 +141,7 @@ cdef class ProductOperation(WeightedOperation):
         )
 
     cdef void enclose(self, Visit* v, Enclosure* x, Enclosure* y) noexcept nogil:
-        """The model is mapped as it stands. Each input's radius and rounding pass through a gain."""
+        """Centre and directions map exactly. Each radius and its rounding pass through a gain."""
         cdef const Gains* gains = <const Gains*>v.bounds
         cdef Size width = v.y.width, plane = self.units * self.row_size
         cdef int to, source, parts = self.form.dim if x.by_component else 1

@@ -1,4 +1,7 @@
 # (x - before) scale + after, channel by channel: a change of units. Only training has it.
+#
+# Uses:
+#   operations/operation: CHANNELWISE Operation Span Visit share_of units_of
 
 cdef enum:
     BEFORE = 0  # the parameters

@@ -1,4 +1,9 @@
 # The sum of two values.
+#
+# Uses:
+#   activations/margins: SUM_MARGIN
+#   operations/enclosures: Enclosure STEP_ROUNDING by_radius radius_size size_of
+#   operations/operation: CHANNELWISE Operation Span Visit add_span copy_span units_of vectors_in
 
 cdef class SumOperation(Operation):
     def __init__(self, node):

@@ -1,4 +1,11 @@
 # What dense products and convolutions share: a weight matrix, packed for a scheme, and a bias.
+#
+# Uses:
+#   algebras/blocked: has_lopsided_row
+#   algebras/microkernel: Factor factor_at
+#   algebras/schemes: Bilinear Scheme mix_all
+#   operations/gains: Weights measure_gains
+#   operations/operation: Operation Parameter Strip sum_rows
 
 cdef enum:
     WEIGHT = 0  # the parameters
@@ -34,7 +41,8 @@ cdef class WeightedOperation(Operation):
         self.fast, self.direct = read_schemes(fast), read_schemes(direct)
         if (self.fast.forward.dim, self.direct.forward.dim, self.given[0].dim) != (dim,) * 3:
             raise ValueError(f"a product's scheme and values must all have {dim} components")
-        self.units, self.inputs, self.has_bias = self.form.channels, inputs, len(self.node.parameters) > 1
+        self.units, self.inputs = self.form.channels, inputs
+        self.has_bias = len(self.node.parameters) > 1
         carve(&self.packed_size, 1)  # says whether the direct scheme was chosen
         self.declare(dim, self.units, inputs, False)
         self.parameters[<int>WEIGHT].decays = True
@@ -63,8 +71,12 @@ cdef class WeightedOperation(Operation):
         w.bias_step = bias.row_size * WIDTH
         return w
 
-    cdef inline Factor weights_from(self, const Lanes* packed, Size row, Size column) noexcept nogil:
-        cdef const real* rows = <const real*>(packed + self.packed_weights.start + row * self.row_size)
+    cdef inline Factor weights_from(
+        self, const Lanes* packed, Size row, Size column
+    ) noexcept nogil:
+        cdef const real* rows = <const real*>(
+            packed + self.packed_weights.start + row * self.row_size
+        )
         return factor_at(<const Lanes*>(rows + column), self.units * self.row_size, 0, NULL)
 
     cdef bint reconsider(self, const Strip* strip, Lanes* packed) noexcept nogil:
@@ -93,7 +105,9 @@ cdef class WeightedOperation(Operation):
         else:
             Operation.pack(self, strip, packed)
 
-    cdef void change_basis(self, const Lanes* bias, Lanes* out, bint back, bint adding) noexcept nogil:
+    cdef void change_basis(
+        self, const Lanes* bias, Lanes* out, bint back, bint adding
+    ) noexcept nogil:
         """A bias to the result's basis, or its gradient `back`."""
         cdef Size i, n = self.parameters[<int>BIAS].row_size
         cdef int to, source, dim = self.form.dim

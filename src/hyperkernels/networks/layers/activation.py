@@ -37,7 +37,7 @@ class ActivationLayer(Layer):
     kind, keeps_shape = "activation", True
 
     def __init__(self, activation: ActivationLike) -> None:
-        self.activation = activation  # type: ignore[assignment]
+        self.activation = activation
 
     @property
     def activation(self) -> Activation:

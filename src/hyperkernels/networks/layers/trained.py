@@ -29,7 +29,7 @@ class TrainedLayer(Layer):
 
     def __init__(self, activation: ActivationLike, trainable: bool) -> None:
         self.units = LayerUnits()
-        self.activation = activation  # type: ignore[assignment]
+        self.activation = activation
         self.trainable = bool(trainable)
 
     def parameters(self) -> Parameters:
@@ -50,12 +50,12 @@ class TrainedLayer(Layer):
         """A parameter, or its gradient, as users see it."""
         return parts[:, 0] if name == "activation_bias" else gate.wrap(algebra, parts.view())
 
-    def parameters_in(self, algebra: Algebra) -> Parameters:
-        """As a network of this algebra trains them, if the layer is real."""
-        return {
-            name: parts if name == "activation_bias" else gate.embedded(parts, algebra)
+    def real_count(self, algebra: Algebra) -> int:
+        """Of its parameters. A real layer is trained in the network's algebra."""
+        return sum(
+            parts.size if name == "activation_bias" else parts[..., 0].size * algebra.dim
             for name, parts in self._parts.items()
-        }
+        )
 
     @property
     def is_drawn(self) -> bool:

@@ -1,4 +1,4 @@
-"""What dense layers and convolutions share: a weight and a bias, given or drawn, and their units."""
+"""What layers with a matrix share: a weight and a bias, given or drawn, and their units."""
 
 import math
 import numbers
@@ -162,8 +162,12 @@ class WeightedLayer(TrainedLayer):
         units = LayerUnits(self.units.inputs, self.units.outputs if is_linear else None)
         if not self.trainable:
             return units.outputs
+        takes_units = (given or wanted) and self.is_drawn
+        if not (takes_units or any(units)):
+            settling.parameters[self] = self._parts
+            return None
         weight, bias = self._as_matrices(self._parts, algebra)
-        if (given or wanted) and self.is_drawn:  # such weights are meant for standard units
+        if takes_units:  # such weights are meant for standard units
             taken = (given, wanted if is_linear else None)
             units = LayerUnits(*(each and each.usable("bias" in self._parts) for each in taken))
             if given and "bias" in self._parts:  # a constant column's weights would never train
@@ -188,9 +192,11 @@ class WeightedLayer(TrainedLayer):
     def in_callers_units(
         self, trained: Parameters, units: LayerUnits, algebra: Algebra
     ) -> Parameters:
-        weight, bias = self._as_matrices(trained, algebra)
-        folded = self._over_columns(units).to_callers(algebra, weight, bias, weight.dtype)
-        return {name: parts.copy() for name, parts in self._from_matrices(trained, *folded).items()}
+        if any(units):
+            weight, bias = self._as_matrices(trained, algebra)
+            folded = self._over_columns(units).to_callers(algebra, weight, bias, weight.dtype)
+            trained = self._from_matrices(trained, *folded)
+        return {name: parts.copy() for name, parts in trained.items()}
 
     # Files.
 

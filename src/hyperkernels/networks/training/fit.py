@@ -55,7 +55,7 @@ def fit(
         y: Class labels (one-dimensional integers, booleans or strings), or targets.
         loss: "cross_entropy" or "squared", if `y` does not make it plain.
         optimizer: "adam" or "sgd".
-        learning_rate: The rate at the first step: 0.01, or 0.01 (8 / n)² for a depth of n > 8 layers.
+        learning_rate: The rate at the first step: 0.01, or 0.01 (8 / n)² at a depth of n > 8.
         schedule: "cosine" lowers the rate to 0 over this call; "constant" keeps it.
         epochs: By default 100, or as many as make 2,000 steps on a small data set.
         batch_size: Samples in each step.
@@ -117,7 +117,9 @@ def fit(
         training, unit = in_standard_units(self, data)
     else:
         training, unit = in_callers_units(self, only_trainable=True)._replace(is_fit=True), 1.0
-    objective = Objective(self, training, problem.program.rule, batch_size, unit)
+    objective = Objective(
+        self.graph_for(training), training, problem.program.rule, batch_size, unit
+    )
     run = Run(self, objective, part, recipe, epochs, settings=(optimizer, bool(standardize)))
     if state is not None:
         run.resume(state)
@@ -151,10 +153,11 @@ def _require_trainable(net: Predictor) -> None:
     appearances = Counter(layer for layer in net.trained_layers() if layer.trainable)
     if not appearances:
         raise ValueError(
-            "every layer is frozen (trainable=False) or has no parameters, so there is nothing to fit"
+            "every layer is frozen (trainable=False) or has no parameters: there is nothing to fit"
         )
-    for layer, place in walk(net):
-        if appearances[layer] > 1:
+    for layer, count in appearances.items():
+        if count > 1:
+            place = next(place for held, place in walk(net) if held is layer)
             raise ValueError(
                 f"{type(layer).__name__} {place} is trainable and appears twice in the network: "
                 "give each place its own copy, or freeze it"

@@ -2,8 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from hyperkernels._checks import Array
 from hyperkernels.algebras.gate import Numbers
 from hyperkernels.networks.predictor import Predictor
@@ -34,20 +32,24 @@ def gradients(
 ) -> tuple[float, list[Gradient]]:
     """The mean loss, and a gradient for each layer with parameters, depth first.
 
-    Each has `.weight`, `.bias` and `.activation_bias`. The arguments are those of `fit`. For complex numbers the convention is PyTorch's.
+    Each has `.weight`, `.bias` and `.activation_bias`. The arguments are those of `fit`. It sees
+    the network as it predicts. For complex numbers the convention is PyTorch's.
     """
     problem = pose(self, y, loss)
     data = read_data(problem, x, y, sample_weight, class_weight)
     training, program = in_callers_units(self, only_trainable=False), problem.program
-    objective = Objective(self, training, program.rule, min(len(data.x), _BATCH_SIZE))
+    graphs = self.lowered().graphs
+    if "gradients" not in graphs:
+        graphs["gradients"] = self.graph_for(training)
+    objective = Objective(
+        graphs["gradients"], training, program.rule, min(len(data.x), _BATCH_SIZE)
+    )
     value = objective.loss(objective.samples(Part.whole(data)), differentiating=True)
     found, results = objective.by_layer(objective.read("GRADIENT")), []
     for layer in self.trained_layers():
         numbers = {
-            name: layer.as_numbers(
-                name, found[layer].get(name, np.zeros_like(parts)), program.algebra
-            )
-            for name, parts in training.parameters[layer].items()
+            name: layer.as_numbers(name, parts, program.algebra)
+            for name, parts in found[layer].items()
         }
         results.append(Gradient(**numbers))
     return value, results

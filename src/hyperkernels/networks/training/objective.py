@@ -1,12 +1,11 @@
 """The loss of a graph's trainable parameters, and its gradient."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hyperkernels._checks import Array, allocate
 from hyperkernels._kernels import modules
-from hyperkernels.networks.chain import Chain
+from hyperkernels.networks.graph import Graph
 from hyperkernels.networks.lowering import AnyLayer, Parameters, Training
-from hyperkernels.networks.passes import dropping_in_standard_units
 from hyperkernels.networks.readouts import Rule
 from hyperkernels.networks.training.validation import Part
 
@@ -24,22 +23,22 @@ class Objective:
 
     def __init__(
         self,
-        net: Chain,
+        graph: Graph,
         training: Training,
         rule: Rule | None,
         batch_size: int,
         target_unit: float = 1,
     ) -> None:
-        graph = net.builder_for(training).graph()
         if rule is not None and rule.on_net_input:
             graph = graph.before_last_activation()
-        self.graph = graph.with_nodes(dropping_in_standard_units(graph.nodes))
+        self.graph = graph
         self.training, self.target_unit, self.kernels = training, target_unit, modules[graph.dtype]
         self.parameters = self.kernels.Parameters(self.graph.model())
         compiled = rule and rule.compiled(graph.dtype)
         self.kernel = self.kernels.Objective(self.parameters, compiled, batch_size)
+        dims = {"activation_bias": 1}  # a real layer's other parameters are trained in the algebra
         self.entries = [
-            (node.layer, name, array.shape)
+            (node.layer, name, (*array.shape[:2], dims.get(name, graph.algebra.dim)))
             for node in self.graph.nodes
             if node.trainable
             for name, array in zip(node.names, node.parameters, strict=True)
@@ -60,13 +59,16 @@ class Objective:
         return self.kernel.evaluate(samples, differentiating) * self.target_unit**2
 
     def read(self, slot: str) -> list[Array]:
+        return self._read(self.parameters, slot)
+
+    def _read(self, parameters: Any, slot: str) -> list[Array]:
         arrays = [allocate(shape, self.graph.dtype) for _, _, shape in self.entries]
-        self.parameters.exchange(self.kernels.Slot[slot], arrays, True)
+        parameters.exchange(self.kernels.Slot[slot], arrays, True)
         return arrays
 
     def initial(self) -> list[Array]:
-        nodes = [node for node in self.graph.nodes if node.trainable]
-        return [array.astype(self.graph.dtype) for node in nodes for array in node.parameters]
+        fresh = self.kernels.Parameters(self.graph.model())
+        return self._read(fresh, "CURRENT")
 
     def write(self, slot: str, arrays: list[Array]) -> None:
         self.parameters.exchange(self.kernels.Slot[slot], arrays, False)
@@ -80,4 +82,4 @@ class Objective:
         return found
 
     def _shape(self, layer: AnyLayer, name: str) -> tuple[int, ...]:
-        return self.training.parameters[layer][name].shape
+        return (*self.training.parameters[layer][name].shape[:-1], -1)

@@ -98,8 +98,7 @@ class Run:
         weights = self.kept or objective.read("CURRENT")
         trained = objective.by_layer(weights)
         for layer in self.net.trained_layers():
-            own = objective.training.parameters.get(layer)
-            layer.keep(own and own | trained[layer], self._units(layer), objective.graph.algebra)
+            layer.keep(trained.get(layer), self._units(layer), objective.graph.algebra)
         if self.diverged:
             return None
         keys = [(layer, name) for layer, name, _ in objective.entries]
@@ -140,7 +139,7 @@ class Run:
         constant = self.data.constant_loss()
         # No later step has tried the last update, which in a short fit may be the fatal one.
         if last > _BLOWN_UP * constant or self.kernel.steps <= 10:
-            self._require_no_blow_up(last)
+            self._require_no_blow_up(last, constant)
         if warns and last >= _LEARNED * constant > 0:
             self._warn_unless_learned()
 
@@ -156,8 +155,8 @@ class Run:
         finally:
             self.objective.write("CURRENT", current)
 
-    def _require_no_blow_up(self, last: float) -> None:
-        ended, guessing = self._loss(self.data), self.data.constant_loss()
+    def _require_no_blow_up(self, last: float, guessing: float) -> None:
+        ended = self._loss(self.data)
         if self.data.y_moments is None:
             guessing = max(guessing, math.log(2))
         elif self.objective.target_unit == 1:  # outputs near 0 have not blown up, either

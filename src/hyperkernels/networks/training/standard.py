@@ -24,6 +24,5 @@ def in_standard_units(net: Chain, data: Data) -> tuple[Training, float]:
 
 
 def in_callers_units(net: Chain, only_trainable: bool) -> Training:
-    algebra = net.algebra
     layers = [layer for layer in net.trained_layers() if layer.trainable or not only_trainable]
-    return Training({layer: layer.parameters_in(algebra) for layer in layers})
+    return Training({layer: layer.parameters() for layer in layers})

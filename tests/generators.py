@@ -88,4 +88,11 @@ def random_network(rng, algebra, dtype):
         random_layer(rng, algebra, dtype, inputs, units, random_activation(rng, algebra))
         for inputs, units in zip(sizes, sizes[1:], strict=False)
     ]
+    if rng.random() < 0.3:
+        place, join = rng.integers(len(layers)), rng.choice([hk.Sum, hk.Product, hk.Concat])
+        units = sizes[place]
+        branch = [random_layer(rng, algebra, dtype, units, units, random_activation(rng, algebra))]
+        layers.insert(place, join([], branch))
+        if join is hk.Concat:
+            layers.insert(place + 1, random_layer(rng, algebra, dtype, 2 * units, units, None))
     return hk.Network(layers, readout)

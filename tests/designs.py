@@ -4,11 +4,13 @@ from collections.abc import Callable
 from functools import reduce
 from typing import NamedTuple
 
+import numpy as np
 import torch
+import torch.nn.functional as F
 from support import table
 
 import hyperkernels as hk
-from hyperkernels import Concat, Dense, Dropout, Product, Sum
+from hyperkernels import AvgPool, BatchNorm, Concat, Conv, Dense, Dropout, Flatten, MaxPool, Product, Sum
 
 
 class Design(NamedTuple):
@@ -21,6 +23,10 @@ def bent(units):
     return Dense(units, activation="split_tanh")
 
 
+def filtered(channels, **settings):
+    return Conv(channels, kernel=3, activation="split_tanh", **settings)
+
+
 DESIGNS = {
     "dense": Design(lambda: [Dense(9, activation="modrelu", normalize=True)]),
     "activation": Design(lambda: [Dense(9), "split_gelu", hk.activation("amplitude_tanh")]),
@@ -31,6 +37,11 @@ DESIGNS = {
     "concat": Design(lambda: [Concat([], [bent(5)], [Dense(2), Concat([], ["split_tanh"])])]),
     "dropout": Design(lambda: [Dropout(0.05), bent(20), Dropout(0.1)]),
     "network": Design(lambda: [Sum([Dense(4)]), hk.Network([Sum([], ["split_tanh"])], inputs=4)]),
+    "conv": Design(lambda: [filtered(6), filtered(7, stride=2, bias=False), Flatten()], (2, 9)),
+    "winograd": Design(lambda: [filtered(6), Sum([], [filtered(6)]), AvgPool()], (1, 3, 4)),
+    "avg_pool": Design(lambda: [filtered(4, groups=2), AvgPool(2, 1), Flatten()], (2, 3, 4)),
+    "max_pool": Design(lambda: [filtered(3), MaxPool(2), Flatten()], (2, 7)),
+    "batch_norm": Design(lambda: [Dense(6), BatchNorm("split_tanh")]),
 }
 
 
@@ -43,8 +54,8 @@ def build(name, algebra, dtype="float32"):
 class Reference:
     """A network on float64 tensors of (samples, *shape, dim) parts."""
 
-    def __init__(self, net):
-        self.net, self.parameters = net, {}
+    def __init__(self, net, training=False):
+        self.net, self.training, self.parameters = net, training, {}
         self.table = torch.tensor(table(net.algebra.name))
 
     def __call__(self, x):
@@ -98,3 +109,61 @@ class Reference:
 
     def concat(self, layer, x):
         return torch.cat([self.chain(branch, x) for branch in layer.branches], 1)
+
+    def conv(self, layer, x):
+        held, axes, dim = self.held(layer), x.ndim - 3, x.shape[-1]
+        weight = torch.einsum("oi...a,abk->okib...", held["weight"], self.table)
+        stride, dilation = (np.broadcast_to(n, axes).tolist() for n in (layer.stride, layer.dilation))
+        pads = []
+        for n, k, s, d in zip(x.shape[2:], weight.shape[4:], stride, dilation):
+            extent = (k - 1) * d + 1
+            total = max(0, (-(-n // s) - 1) * s + extent - n)
+            named = {"same": (total // 2, total - total // 2), "valid": (0, 0), "causal": (extent - 1, 0)}
+            if isinstance(layer.padding, str):
+                ends = named[layer.padding]
+            else:
+                given = np.broadcast_to(layer.padding, 2).tolist()
+                ends = given if axes == 1 else [given[len(pads) // 2]] * 2
+            pads = [*ends, *pads]
+        fill = torch.tensor(hk.parts(layer.fill), dtype=x.dtype).reshape(-1, *[1] * axes)
+        padded = F.pad(x.movedim(-1, 2).flatten(1, 2) - fill, pads) + fill
+        correlate = F.conv1d if axes == 1 else F.conv2d
+        z = correlate(padded, weight.flatten(2, 3).flatten(0, 1), None, stride, 0, dilation, layer.groups)
+        z = z.unflatten(1, (-1, dim)).movedim(2, -1)
+        if "bias" in held:
+            z = z + held["bias"].reshape(-1, *[1] * axes, dim)
+        return self.activation(layer, z, held)
+
+    def batch_norm(self, layer, x):
+        held, dim = self.held(layer), x.shape[-1]
+        rows = x.movedim(1, 0).reshape(x.shape[1], -1, dim)
+        mean = torch.tensor(hk.parts(layer.running_mean), dtype=x.dtype)[:, None]
+        covariance = torch.tensor(layer.running_covariance, dtype=x.dtype)
+        if self.training:
+            mean = rows.mean(1, keepdim=True)
+            covariance = (rows - mean).mT @ (rows - mean) / rows.shape[1]
+        eps = torch.tensor(layer.eps, dtype=x.dtype).reshape(-1, 1, 1)
+        sizes, axes = torch.linalg.eigh(covariance + eps * torch.eye(dim))
+        matrix = held["weight"][..., 0] @ (axes / sizes[:, None].sqrt()) @ axes.mT
+        z = (rows - mean) @ matrix.mT + held["bias"][:, None]
+        return self.activation(layer, z.reshape(x.movedim(1, 0).shape).movedim(0, 1), held)
+
+    def windows(self, layer, x):
+        """(samples, channels, *pooled positions, dim, taps)."""
+        axes = x.ndim - 3
+        sizes = np.broadcast_to(layer.size or x.shape[2:-1], axes).tolist()
+        for axis, stride in enumerate(np.broadcast_to(layer.stride or sizes, axes).tolist()):
+            x = x.unfold(2 + axis, sizes[axis], stride)
+        x = x.flatten(-axes)
+        return x if layer.size else x.flatten(1, -3)
+
+    def avg_pool(self, layer, x):
+        return self.windows(layer, x).mean(-1)
+
+    def max_pool(self, layer, x):
+        z = self.windows(layer, x)
+        sizes = z if x.shape[-1] == 1 else z.norm(dim=-2, keepdim=True)
+        return z.take_along_dim(sizes.argmax(-1, keepdim=True), -1)[..., 0]
+
+    def flatten(self, layer, x):
+        return x.flatten(1, -2)

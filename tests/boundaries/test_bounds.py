@@ -12,6 +12,7 @@ import hyperkernels as hk
 from hyperkernels import _kernels
 from hyperkernels.activations.definitions import Definition
 from hyperkernels.networks.graph import Graph
+from hyperkernels.networks.passes import provable
 
 P = hk.Piece
 BLOCKS, SAMPLES = 300, 12
@@ -48,6 +49,7 @@ class Kernel:
     def __init__(self, net, skip_product=False, readout=False):
         program = net.classifier()[0] if readout else net.program()
         graph = program.graph
+        graph = Graph(graph.algebra, graph.dtype, graph.given, [*map(provable, graph.nodes)])
         if skip_product:
             first, *rest = graph.nodes
             for k, node in enumerate(rest):
@@ -70,7 +72,8 @@ class Kernel:
 
     def run(self, points):
         """Outputs as (count, dim, units), or labels."""
-        out = self.program.run("LABELS" if self.readout else "OUTPUTS", points.swapaxes(1, 2))
+        samples = points.swapaxes(1, 2).reshape(-1, *self.program.graph.given.shape, self.dim)
+        out = self.program.run("LABELS" if self.readout else "OUTPUTS", samples)
         return out.ravel() if self.readout else out.swapaxes(1, 2)
 
 

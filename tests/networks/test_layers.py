@@ -54,6 +54,7 @@ def test_trained_saved_swept_and_proved(tmp_path, rng, design, algebra):
 
 
 @each_design
+@pytest.mark.filterwarnings("ignore:the fit ended")
 def test_each_design_learns_in_any_units(rng, design):
     nets = [build(design, "complex", float) for _ in "ab"]
     x = numbers(rng, "complex", (200, *nets[0].inputs))

@@ -52,7 +52,7 @@ def swept_network(model: Any, threshold: float | None) -> Network | None:
         )
     if net is None:
         return None
-    (outputs,) = net.program().graph.output.shape
+    outputs = net.with_readout()[0].graph.output.shape[0]
     if outputs != 1 or net.readout != "real":
         raise ValueError(
             "threshold= needs one output under the 'real' readout, "
@@ -68,10 +68,10 @@ def plane_of(model: Any, net: Network | None, plane: Any) -> Plane:
     else:
         inputs = None if isinstance(plane, Plane) else estimators.estimator_inputs(model)
     if inputs is not None:
-        plane = plane_for(plane, *inputs)
+        plane = plane_for(plane, inputs[0], (inputs[1],))
     if net is not None:
-        return plane_for(plane, net.algebra, net.inputs[0])
-    return plane if isinstance(plane, Plane) else plane_for(plane, REAL, 2)
+        return plane_for(plane, net.algebra, net.inputs)
+    return plane if isinstance(plane, Plane) else plane_for(plane, REAL, (2,))
 
 
 def _predictor(model: Any) -> Callable[[Numbers], Any]:

@@ -59,9 +59,10 @@ def _margin(scores: Array) -> Array:
 
 
 def _measure(net: Network, plane: Plane, kind: str) -> tuple[Section, Callable[[Array], Array]]:
-    program, rule, _ = net.classifier()
+    whole = net.program(plane.shape)
+    program, rule, _ = net.classifier(whole)
     if kind in ("output", "angle"):
-        program = net.program() if kind == "output" else for_normals(net, True)
+        program = whole if kind == "output" else for_normals(net, whole, True)
     section = Section.of(program, plane)
     run = section.program.run
     if kind == "angle" and rule.kind == "QUADRANT" and rule.planes > 2:

@@ -1,5 +1,6 @@
 """Normals of decision boundaries, and the angles between them."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -23,20 +24,20 @@ def require_network(model: Any, purpose: str) -> Network:
     return net
 
 
-def for_normals(net: Network, directions_only: bool) -> Program:
+def for_normals(net: Network, whole: Program, directions_only: bool) -> Program:
     """The program whose evidence is differentiated, in float64."""
-    program, rule, _ = net.classifier()
-    f = net.program().graph.last_activation
+    program, rule, _ = net.classifier(whole)
+    f = whole.graph.last_activation
     # A split activation only scales its net input's normals, and a step scales them to nothing.
     keeps_directions = is_split(f, program.algebra) and (directions_only or f.name == "split_step")
     if rule.kind == "QUADRANT":
-        program = net.program().read_out(rule._replace(on_net_input=keeps_directions))
+        program = whole.read_out(rule._replace(on_net_input=keeps_directions))
     return program.in_precision(FLOAT64)
 
 
 def normals_at(program: Program, samples: Array) -> Array:
     """(samples, normals, real inputs)."""
-    rule, count = program.rule, len(samples)
+    rule, count = program.rule, program.count(samples)
     assert rule is not None
     if rule.kind in ("SIGN", "QUADRANT"):
         seeds = np.broadcast_to(np.eye(rule.planes)[:, None], (rule.planes, count, rule.planes))
@@ -48,7 +49,7 @@ def normals_at(program: Program, samples: Array) -> Array:
         for seed, rival in zip(seeds, ranks.T[1:], strict=True):
             seed[np.arange(count), ranks[:, 0]], seed[np.arange(count), rival] = 1, -1
     normals = np.stack([program.pull_back(samples, seed[..., None]) for seed in seeds], axis=1)
-    return normals.reshape(count, len(seeds), normals.shape[2] * normals.shape[3])
+    return normals.reshape(count, len(seeds), math.prod(normals.shape[2:]))
 
 
 def angle_of(normals: Array) -> Any:
@@ -64,7 +65,7 @@ def _normals(model: Any, at: Numbers, plane: Any, directions_only: bool) -> Arra
     if at is None:
         normals = Levels.of(net).slopes() @ net.layers[0].real_matrix().astype(float)
     else:
-        program = for_normals(net, directions_only)
+        program = for_normals(net, net.program_for(at), directions_only)
         samples, shape = program.samples(at)
         normals = normals_at(program, samples)
         normals = normals.reshape(*shape, *normals.shape[1:])

@@ -77,9 +77,9 @@ class Plane:
     """The points origin + x u + y v, for x and y in an extent.
 
     Args:
-        origin: (inputs,).
-        u: (inputs,), the direction of x.
-        v: (inputs,), the direction of y.
+        origin: One sample: (inputs,), or (channels, *positions).
+        u: The direction of x, of the same shape.
+        v: The direction of y.
         extent: (x0, x1, y0, y1).
     """
 
@@ -95,6 +95,8 @@ class Plane:
         For a real model, `index` is a pair of inputs.
         """
         own, (origin,) = _vectors("at", at)
+        if origin.ndim > 2:
+            raise ValueError(f"at must have shape (inputs,), got {origin.shape[:-1]}")
         inputs, is_pair = len(origin), np.ndim(index) == 1 and np.size(index) == 2
         chosen = [whole_number("index", i, -inputs, inputs - 1) % inputs for i in np.ravel(index)]
         if len(set(chosen)) != 1 + is_pair:
@@ -132,7 +134,7 @@ class Plane:
 
     @property
     def vectors(self) -> Array:
-        """The (3, inputs, dim) parts of origin, u and v."""
+        """The (3, *shape, dim) parts of origin, u and v."""
         return self._vectors.view()  # so that nobody can reshape ours in place
 
     @property
@@ -142,6 +144,11 @@ class Plane:
     @extent.setter
     def extent(self, extent: Any) -> None:
         self._extent = read_extent(extent)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of one sample."""
+        return self._vectors.shape[1:-1]
 
     @property
     def origin(self) -> Numbers:
@@ -155,12 +162,11 @@ class Plane:
     def v(self) -> Numbers:
         return gate.wrap(self.algebra, self.vectors[2])
 
-    def for_model(self, algebra: Algebra, inputs: int) -> "Plane":
-        """This plane in a model's algebra, if it suits the model."""
-        if self.vectors.shape[1] != inputs:
-            raise ValueError(
-                f"the model has {inputs} inputs, but the plane has {self.vectors.shape[1]}"
-            )
+    def for_model(self, algebra: Algebra, inputs: tuple[Any, ...]) -> "Plane":
+        """This plane in a model's algebra, if it suits the model. Layers check any positions."""
+        if len(self.shape) != len(inputs) or self.shape[0] != inputs[0]:
+            wanted, given = (s[0] if len(s) == 1 else s for s in (inputs, self.shape))
+            raise ValueError(f"the model has {wanted} inputs, but the plane has {given}")
         if self.algebra == algebra:
             return self
         if self._fits_any_algebra:
@@ -173,9 +179,10 @@ class Plane:
         return _spanned(algebra, vectors, self.extent)
 
     def at(self, x: Any, y: Any) -> Numbers:
-        """The points at these coordinates, which broadcast: (..., inputs)."""
-        x, y = (gate.read_reals(c, "a coordinate")[..., None, None] for c in (x, y))
+        """The points at these coordinates, which broadcast: (..., *shape)."""
         origin, u, v = self.vectors
+        new_axes = tuple(range(-u.ndim, 0))
+        x, y = (np.expand_dims(gate.read_reals(c, "a coordinate"), new_axes) for c in (x, y))
         points = allocate(np.broadcast_shapes(x.shape, y.shape, u.shape), u.dtype)
         return gate.wrap(self.algebra, np.add(origin + x * u, y * v, out=points))
 
@@ -187,18 +194,20 @@ class Plane:
     def project(self, samples: Numbers) -> tuple[Array, Array]:
         """The (samples, 2) coordinates of the nearest points, and the distances from them."""
         parts = gate.embedded(gate.read_as(samples, self.algebra, "samples"), self.algebra)
-        inputs = self.vectors.shape[1]
-        if inputs == 1 and parts.ndim < 3:
+        if self.shape == (1,) and parts.ndim < 3:
             parts = parts[..., None, :]
-        if parts.shape[-2:-1] != (inputs,):
-            raise ValueError(f"samples must have shape (samples, {inputs}), got {parts.shape[:-1]}")
+        first = -1 - len(self.shape)
+        if parts.shape[first:-1] != self.shape:
+            sides = ", ".join(map(str, self.shape))
+            raise ValueError(f"samples must have shape (samples, {sides}), got {parts.shape[:-1]}")
         directions = self.vectors[1:].reshape(2, -1)
-        offsets = (parts - self.vectors[0]).reshape(*parts.shape[:-2], directions.shape[1])
+        offsets = (parts - self.vectors[0]).reshape(*parts.shape[:first], directions.shape[1])
         coordinates = offsets @ np.linalg.pinv(directions)
         return coordinates, np.linalg.norm(offsets - coordinates @ directions, axis=-1)
 
     def __repr__(self) -> str:
-        return f"Plane({self.algebra.name}, {self.vectors.shape[1]} inputs, extent={self.extent})"
+        inputs = " x ".join(map(str, self.shape))
+        return f"Plane({self.algebra.name}, {inputs} inputs, extent={self.extent})"
 
 
 def _spanned(algebra: Algebra, vectors: Array, extent: Any) -> Plane:
@@ -209,22 +218,26 @@ def _spanned(algebra: Algebra, vectors: Array, extent: Any) -> Plane:
 def _vectors(name: str, *given: Numbers) -> tuple[Algebra, Array]:
     algebra, found = gate.read_together(*given)
     shapes = [parts.shape[:-1] or (1,) for parts in found]
-    if len(set(shapes)) > 1 or len(shapes[0]) > 1 or not shapes[0][0]:
-        raise ValueError(f"{name} must have shape (inputs,), got {', '.join(map(str, shapes))}")
-    vectors = [gate.embedded(parts, algebra).reshape(-1, algebra.dim) for parts in found]
+    if len(set(shapes)) > 1 or len(shapes[0]) > 3 or 0 in shapes[0]:
+        raise ValueError(
+            f"{name} must have shape (inputs,) or (channels, *positions), got "
+            f"{', '.join(map(str, shapes))}"
+        )
+    vectors = [gate.embedded(parts, algebra).reshape(*shapes[0], algebra.dim) for parts in found]
     for vector in vectors:
         require_finite(name, vector)
     return algebra, np.array(vectors, np.float64)
 
 
-def plane_for(plane: Any, algebra: Algebra, inputs: int) -> Plane:
+def plane_for(plane: Any, algebra: Algebra, inputs: tuple[Any, ...]) -> Plane:
     """A Plane that suits the model, or a bare extent if it has just two real coordinates."""
     if isinstance(plane, Plane):
         return plane.for_model(algebra, inputs)
     extent = read_extent(plane)
-    if algebra.dim * inputs != 2:
+    coordinates = algebra.dim * inputs[0] if len(inputs) == 1 else "positions"
+    if coordinates != 2:
         raise ValueError(
             f"a bare extent needs a model with two real coordinates, and this one has "
-            f"{algebra.dim * inputs}: give an hk.Plane"
+            f"{coordinates}: give an hk.Plane"
         )
-    return _spanned(algebra, np.eye(3, 2, -1).reshape(3, inputs, -1), extent)
+    return _spanned(algebra, np.eye(3, 2, -1).reshape(3, *inputs, -1), extent)

@@ -10,7 +10,7 @@ from hyperkernels._kernels import FLOAT64
 from hyperkernels.boundaries.planes import Extent, Plane
 from hyperkernels.networks.graph import Graph
 from hyperkernels.networks.nodes import Frames, Node, Value
-from hyperkernels.networks.passes import renumbered
+from hyperkernels.networks.passes import provable, renumbered
 from hyperkernels.networks.program import Program
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ def on_planes(program: Program, vectors: Array) -> Program:
         if not is_affine[node.result.number]:
             sources = tuple(value if value.number else given for value in node.sources)
             copies = tuple(array.copy() for array in node.parameters)
-            rest.append(node._replace(sources=sources, parameters=copies, layer=None))
+            rest.append(provable(node)._replace(sources=sources, parameters=copies, layer=None))
     read = [
         value for node in graph.nodes if not is_affine[node.result.number] for value in node.sources
     ]

@@ -44,7 +44,9 @@ class _Series(NamedTuple):
 
     @staticmethod
     def of(net: Network, planes: list[Plane]) -> "_Series":
-        program, _, classes = net.classifier()
+        program, _, classes = net.classifier(net.program(planes[0].shape))
+        if len({plane.shape for plane in planes}) > 1:
+            raise ValueError("one model's planes must hold samples of one shape")
         return _Series(on_planes(program, chart_vectors(planes)), classes, planes, len(planes))
 
     def group(self, grid: Grid, labels: Array) -> Group:
@@ -266,7 +268,7 @@ def _stacked_neurons(
     weights = weights.reshape(-1, 1) if weights.ndim == 1 else weights
     layer = Dense(weights, None if bias is False else bias)
     _require_pairing(layer.outputs, len(planes))
-    algebra, found = layer.algebra, [plane_for(p, layer.algebra, layer.inputs) for p in planes]
+    algebra, found = layer.algebra, [plane_for(p, layer.algebra, (layer.inputs,)) for p in planes]
     vectors = chart_vectors(found)
     if len(found) == 1 or layer.outputs == 1:
         images = images_of(Network([layer]).program().graph, 1, vectors).swapaxes(1, 2)

@@ -10,26 +10,31 @@ from numpy.typing import DTypeLike
 
 from hyperkernels._checks import DType, float_type, whole_number
 from hyperkernels._kernels import FLOAT32
+from hyperkernels.algebras import gate
 from hyperkernels.algebras.algebra import REAL, Algebra
 from hyperkernels.algebras.algebra import algebra as find_algebra
+from hyperkernels.algebras.gate import Numbers
 from hyperkernels.networks.drawing import Drawing
 from hyperkernels.networks.graph import Graph
 from hyperkernels.networks.layers.activation import as_layers, refreshed
-from hyperkernels.networks.layers.base import Layer
+from hyperkernels.networks.layers.base import Layer, sample_shape
 from hyperkernels.networks.layers.branches import Holder, chain_wants
 from hyperkernels.networks.layers.trained import TrainedLayer
-from hyperkernels.networks.lowering import Builder, Training, common_numbers, walk
+from hyperkernels.networks.lowering import ANY_SIZE, Builder, Training, common_numbers, walk
 from hyperkernels.networks.nodes import Shape, Value
 from hyperkernels.networks.passes import dropping_in_standard_units
 from hyperkernels.networks.program import Program
 from hyperkernels.networks.units import Settling, Units
+
+_SHAPES_KEPT = 8
 
 
 class Lowered(NamedTuple):
     program: Program
     shapes: dict[Layer, tuple[Shape, Shape]]
     trained: list[TrainedLayer]
-    graphs: dict[Any, Graph]  # others that were made from the same layers
+    graphs: dict[bool, Graph]  # for `gradients`, by whether they take the batch's statistics
+    by_shape: dict[Shape, "Lowered"]  # for samples of other sizes
     edits: list[tuple[Layer, int]]
     lists: list[tuple[list[Layer], list[Layer]]]  # each, and a copy of it
 
@@ -83,7 +88,11 @@ class Chain(Holder):
         return self._least_algebra, self._least_dtype
 
     def input_shape(self) -> Shape | None:
-        return super().input_shape() or self._inputs
+        shape, given = super().input_shape(), self._inputs
+        if shape is None or given is None:
+            return shape or given
+        is_same = len(shape) == len(given) and shape[0] == given[0]
+        return given if is_same and ANY_SIZE in shape else shape
 
     def lower(self, builder: Builder, x: Value) -> Value:
         if x.number == 0 and self.columns is not None and len(self.columns) == x.shape[0]:
@@ -115,30 +124,48 @@ class Chain(Holder):
         Drawing(builder, self._rng).draw(self)
         return self._build(shape)
 
-    def lowered(self) -> Lowered:
-        lowered = self._lowered
-        if lowered is None or not lowered.is_current():
-            builder = self._build()
-            layers = list(builder.shapes)
-            lowered = vars(self)["_lowered"] = Lowered(
-                Program(builder.graph(), None, builder.columns),
-                builder.shapes,
-                builder.trained,
-                {},
-                [(layer, layer.edits) for layer in layers],
-                [(branch, branch.copy()) for layer in layers for branch in layer.branches],
-            )
-        return lowered
+    def _lower_for(self, shape: Shape | None) -> Lowered:
+        builder = self._build(shape)
+        layers = list(builder.shapes)
+        return Lowered(
+            Program(builder.graph(), None, builder.columns),
+            builder.shapes,
+            builder.trained,
+            {},
+            {},
+            [(layer, layer.edits) for layer in layers],
+            [(branch, branch.copy()) for layer in layers for branch in layer.branches],
+        )
 
-    def program(self) -> Program:
+    def lowered(self, shape: Shape | None = None) -> Lowered:
+        """For samples of this shape, or of its own."""
+        own = self._lowered
+        if own is None or not own.is_current():
+            own = vars(self)["_lowered"] = self._lower_for(None)
+        if shape is None or shape == own.program.graph.given.shape:
+            return own
+        found = own.by_shape.get(shape)
+        if found is None:
+            if len(own.by_shape) >= _SHAPES_KEPT:
+                own.by_shape.clear()
+            found = own.by_shape[shape] = self._lower_for(shape)
+        return found
+
+    def program(self, shape: Shape | None = None) -> Program:
         """The layers as they stand now, checked: they are open to change between calls."""
-        return self.lowered().program
+        return self.lowered(shape).program
+
+    def program_for(self, x: Numbers) -> Program:
+        """Signals and images may have any size that the layers take."""
+        program = self.lowered().program
+        axes = len(program.graph.given.shape)
+        return program if axes == 1 else self.program(sample_shape(gate.read(x, "x")[1], axes))
 
     def trained_layers(self) -> list[TrainedLayer]:
         return self.lowered().trained
 
-    def graph_for(self, training: Training) -> Graph:
-        graph = self.program().graph
+    def graph_for(self, training: Training, graph: Graph) -> Graph:
+        """In place of one that predicts."""
         builder = Builder(graph.algebra, graph.dtype, graph.given.shape, training)
         builder.lower(self, builder.given)
         return graph.with_nodes(dropping_in_standard_units(builder.nodes))
@@ -152,9 +179,9 @@ class Chain(Holder):
         return self.program().dtype
 
     @property
-    def inputs(self) -> Shape:
-        """The shape of one sample."""
-        return self.program().graph.given.shape
+    def inputs(self) -> tuple[Any, ...]:
+        """The shape of one sample, with None for a size that it has not been told."""
+        return tuple(None if n == ANY_SIZE else n for n in self.program().graph.given.shape)
 
     @property
     def parameter_count(self) -> int:
@@ -164,16 +191,22 @@ class Chain(Holder):
     @recursive_repr()
     def _table(self) -> str:
         shapes, algebra = self.lowered().shapes, self.algebra
-        lines = []
+        lines, is_guess = [], None in self.inputs
         for layer in self._layers:
             text = f"{layer!r},".replace("\n", "\n    ")
             lines.append(
-                f"\n    {text}  # {shapes[layer][1]}, {_count(layer, algebra):,} trainable"
+                f"\n    {text}  # {_shown(shapes[layer][1], is_guess)}, {_count(layer, algebra):,} trainable"
             )
         return f"[{''.join(lines)}\n]"
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_lowered"}
+
+
+def _shown(shape: Shape, is_guess: bool) -> str:
+    if not is_guess or len(shape) == 1:
+        return str(shape) if not is_guess or shape[0] < ANY_SIZE**0.5 else "(...,)"
+    return f"({shape[0]}, ...)"
 
 
 def _count(layer: Layer, algebra: Algebra) -> int:
@@ -186,6 +219,8 @@ def _count(layer: Layer, algebra: Algebra) -> int:
 
 def _read_shape(inputs: Any) -> Shape:
     sizes = tuple(inputs) if isinstance(inputs, list | tuple | np.ndarray) else (inputs,)
-    if len(sizes) != 1:
-        raise ValueError(f"inputs must be the number of inputs, got {inputs!r:.80}")
+    if len(sizes) not in (1, 2, 3):
+        raise ValueError(f"inputs must be a number, (channels, length) or (channels, rows, columns), "
+            f"got {inputs!r:.80}"
+        )
     return tuple(whole_number("inputs", size, 1) for size in sizes)

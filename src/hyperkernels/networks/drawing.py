@@ -1,5 +1,6 @@
 """Draws the layers that have only a size. Each is scaled on a probe, to keep the signal's size."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from hyperkernels.networks.lowering import AnyLayer, Builder, walk
 from hyperkernels.networks.nodes import Shape
 from hyperkernels.networks.program import Program
 
-_PROBE_SAMPLES = 64
+_PROBE_SAMPLES, _PROBE_NUMBERS = 64, 2**16
 
 
 class Probe(NamedTuple):
@@ -30,17 +31,21 @@ class Probe(NamedTuple):
 class Drawing:
     def __init__(self, builder: Builder, rng: np.random.Generator) -> None:
         self.algebra, self.dtype, self.shapes = builder.algebra, builder.dtype, builder.shapes
-        self.rng, self.undrawn = rng, builder.undrawn
+        self.rng, self.undrawn, self.needs_probe = rng, builder.undrawn, builder.needs_probe
         self.last = list(self.undrawn)[-1]
         self.left = set(self.undrawn)
         require_memory((sum(self.undrawn.values()),), 2 * self.dtype.itemsize)
 
     def draw(self, root: AnyLayer) -> None:
         (layers,) = root.branches
+        if not self.needs_probe:
+            for layer in self.undrawn:
+                layer.draw(self, None)
+            return
         self._chain(layers, self._unit_probe(self.shapes[root][0])._replace(is_input=True))
 
     def _unit_probe(self, shape: Shape) -> Probe:
-        size = (_PROBE_SAMPLES, *shape, self.algebra.dim)
+        size = (min(_PROBE_SAMPLES, math.ceil(_PROBE_NUMBERS / math.prod(shape))), *shape, self.algebra.dim)
         signal = np.random.default_rng(0).standard_normal(size, self.dtype)
         probe = Probe(signal, np.zeros(self.algebra.dim, self.dtype))
         return probe._replace(signal=signal / probe.size())
@@ -61,6 +66,9 @@ class Drawing:
         inside = [layer, *(held for held, _ in walk(layer))]
         if any(held.parameters() and held not in self.undrawn for held in inside):
             return self._unit_probe(writes)  # given weights expect data that we have not seen
+        if layer.whitens:  # this signal has the statistics that it starts with
+            probe = self._unit_probe(reads)
+            probe = probe._replace(signal=probe.signal * math.sqrt(self.algebra.dim))
         builder = Builder(self.algebra, self.dtype, reads)
         builder.lower(layer, builder.given)
         outputs = Program(builder.graph()).outputs(gate.wrap(self.algebra, probe.signal))

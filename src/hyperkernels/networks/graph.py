@@ -22,6 +22,7 @@ class Graph:
         self.algebra, self.dtype, self.given, self.nodes = algebra, dtype, given, nodes
         self.output = nodes[-1].result if nodes else given
         self._models: dict[Any, Model] = {}
+        self.memo: dict[str, Any] = {}
         self._parts: dict[tuple[int, DType], Graph] = {}
 
     def with_nodes(self, nodes: Sequence[Node]) -> "Graph":

@@ -18,6 +18,7 @@ AnyLayer: TypeAlias = Any  # a `Layer`, which needs this module
 Parameters: TypeAlias = dict[str, Array]
 
 MAX_NESTING, MAX_LAYERS = 32, 2**16
+ANY_SIZE = 2**24 + 1  # stands in for the positions of a sample that has not been seen
 
 
 class Place(NamedTuple):
@@ -85,6 +86,7 @@ class Training(NamedTuple):
     parameters: Mapping[AnyLayer, Parameters] = {}  # of the layers to train, in `units`
     units: Mapping[AnyLayer, LayerUnits] = {}
     is_fit: bool = False  # so there is dropout, and a step has a slope
+    by_batch: bool = False  # whether statistics are the batch's
 
 
 class Builder:
@@ -104,6 +106,9 @@ class Builder:
         self.nodes: list[Node] = []
         self.shapes: dict[AnyLayer, tuple[Shape, Shape]] = {}
         self.undrawn: dict[AnyLayer, int] = {}  # and the reals that each will need
+        self.needs_probe = False
+        # Without a sample's size, the graph only tells of the network, and never runs.
+        self.guesses_positions, self.guesses_units = ANY_SIZE in shape, False
         self.trained: list[AnyLayer] = []
         self.columns: tuple[str, ...] | None = None
         self.layer: AnyLayer = None
@@ -144,14 +149,14 @@ class Builder:
         shape: Shape | None = None,
         *,
         parameters: Parameters | None = None,
-        constants: Sequence[Array] = (),
+        constants: Parameters | None = None,
         is_affine: bool = False,
         **settings: Any,
     ) -> Value:
         """A node, by default of its first source's shape. Parameters are matrices of parts."""
         result = Value(len(self.nodes) + 1, shape or sources[0].shape, self.algebra.dim)
-        named = parameters or {}
-        arrays = (*named.values(), *constants)
+        named, constants = parameters or {}, constants or {}
+        arrays = (*named.values(), *constants.values())
         trainable = bool(named) and self.layer in self.training.parameters
         self.nodes.append(
             Node(
@@ -164,6 +169,7 @@ class Builder:
                 trainable,
                 is_affine,
                 self.layer,
+                tuple(constants),
                 self.place,
             )
         )
@@ -180,11 +186,14 @@ class Builder:
         return self._rescaled(x, np.zeros_like(units.centre), units.spread, units.centre)
 
     def _rescaled(self, x: Value, before: Array, scale: Array, after: Array) -> Value:
-        constants = before[None], scale[None, :, None], after[None]
+        constants = {"before": before[None], "scale": scale[None, :, None], "after": after[None]}
         return self.add("Rescaling", [x], constants=constants, is_affine=True)
 
-    def postpone(self, x: Value, shape: Shape, weights: Shape) -> Value:
+    def postpone(self, x: Value, shape: Shape, weights: Shape, needs_probe: bool = True) -> Value:
         """For a layer that will draw weights of this shape."""
+        if self.guesses_units or (self.guesses_positions and needs_probe):
+            raise self.error("has only a size: give hk.Network one sample's shape as inputs=")
+        self.needs_probe |= needs_probe
         self.undrawn[self.layer] = math.prod(weights) * self.algebra.dim
         return self.add("Undrawn", [x], shape)
 

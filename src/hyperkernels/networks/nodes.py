@@ -24,6 +24,27 @@ class Value(NamedTuple):
     dim: int
 
 
+class Window(NamedTuple):
+    """Where a convolution or a pooling reads, along one axis."""
+
+    kernel: int
+    stride: int = 1
+    dilation: int = 1
+    before: int = 0  # padding
+    after: int = 0
+
+    @property
+    def extent(self) -> int:
+        return (self.kernel - 1) * self.dilation + 1
+
+    def outputs(self, size: int) -> int:
+        return (size + self.before + self.after - self.extent) // self.stride + 1
+
+    def padded_to_same(self, size: int) -> "Window":
+        padding = max(0, (size - 1) // self.stride * self.stride + self.extent - size)
+        return self._replace(before=padding // 2, after=padding - padding // 2)
+
+
 class Node(NamedTuple):
     """The kernels make it into their class `kind + "Operation"`."""
 
@@ -36,6 +57,7 @@ class Node(NamedTuple):
     trainable: bool = False
     is_affine: bool = False
     layer: Any = None
+    constant_names: tuple[str, ...] = ()  # of the parameters after `names`
     place: Any = None  # where that layer stands, for errors
 
     def compiled(self, dtype: DType) -> Any:
@@ -50,6 +72,7 @@ class SchemeFamily(NamedTuple):
     forward: "Bilinear"
     backward: "Bilinear"
     outer: "Bilinear"
+    outer_opposite: "Bilinear"
 
 
 class Products(NamedTuple):
@@ -63,7 +86,8 @@ class Products(NamedTuple):
 
 @lru_cache(256)
 def _family(scheme: Scheme, kernels: "Kernels") -> SchemeFamily:
-    members = scheme, scheme.for_right_gradient, scheme.for_left_gradient
+    outer = scheme.for_left_gradient
+    members = scheme, scheme.for_right_gradient, outer, outer.opposite
     return SchemeFamily(*(member.compiled(kernels) for member in members))
 
 

@@ -13,9 +13,9 @@ from hyperkernels.networks.nodes import Frames, Lifted, Node, Products
 TO_IDEMPOTENT = np.array([[1.0, 1.0], [1.0, -1.0]])
 
 
-def renumbered(nodes: Iterable[Node]) -> list[Node]:
+def renumbered(nodes: Iterable[Node], given: int = 0) -> list[Node]:
     """Numbers the results in order again, after some nodes were dropped or moved."""
-    numbers = {0: 0}
+    numbers = {given: 0}
     result: list[Node] = []
     for node in nodes:
         sources = tuple(value._replace(number=numbers[value.number]) for value in node.sources)
@@ -41,6 +41,13 @@ def readers_of(nodes: Sequence[Node]) -> dict[int, list[int]]:
         for value in node.sources:
             readers[value.number].append(index)
     return readers
+
+
+def provable(node: Node) -> Node:
+    """In a form whose rounding has a bound, if it also has a faster one."""
+    if "provable" in node.settings:
+        return node._replace(settings={**node.settings, "provable": True})
+    return node
 
 
 def dropping_in_standard_units(nodes: Sequence[Node]) -> list[Node]:

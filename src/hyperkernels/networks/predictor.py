@@ -12,6 +12,7 @@ from hyperkernels.algebras.gate import Numbers
 from hyperkernels.networks.chain import Chain
 from hyperkernels.networks.files.records import Reader, Record, Writer, flag, names
 from hyperkernels.networks.labels import as_labels
+from hyperkernels.networks.nodes import Shape
 from hyperkernels.networks.program import Program
 from hyperkernels.networks.readouts import Readout, Rule, work_out
 from hyperkernels.networks.tables import Targets, first_gap
@@ -37,22 +38,28 @@ class Predictor(Chain):
         self.fixed_classes: Array | None = None
         self.targets: Targets | None = None
         self.optimizer_state: Any = None
-        self.classifier()
+        if len(self.program().graph.output.shape) == 1:
+            self.classifier()
         if classes is not None:
             self.classes = classes
 
-    def classifier(self) -> tuple[Program, Rule, Array]:
+    def classifier(self, program: Program | None = None) -> tuple[Program, Rule, Array]:
         """The program with its readout, that readout's rule, and the classes."""
-        program, rule = self.with_readout()
+        program, rule = self.with_readout(program)
         classes = self.fixed_classes if rule.classes is None else rule.classes
         if classes is None:
             classes = np.arange(rule.class_count)
         _require_count(classes, rule)
         return program, rule, classes
 
-    def with_readout(self) -> tuple[Program, Rule]:
-        program = self.program()
+    def with_readout(self, program: Program | None = None) -> tuple[Program, Rule]:
+        program = program or self.program()
         graph = program.graph
+        if len(graph.output.shape) > 1:
+            raise ValueError(
+                f"outputs of {graph.output.shape[0]} channels at each position have no one class: "
+                "end the network with hk.Flatten() or hk.AvgPool()"
+            )
         rule = work_out(self.readout, graph.algebra, graph.output.shape[0], graph.last_activation)
         return program.read_out(rule), rule
 
@@ -78,15 +85,15 @@ class Predictor(Chain):
         return labels
 
     def __call__(self, x: Numbers) -> Numbers:
-        """The outputs, as (samples, outputs)."""
-        return self.program().outputs(x)
+        """The outputs, as (samples, outputs) or (samples, channels, *positions)."""
+        return self.program_for(x).outputs(x)
 
     def classify(self, x: Numbers) -> Array:
         """Each sample's class. A sample whose output is not finite is an error."""
-        program, _, classes = self.classifier()
+        program, _, classes = self.classifier(self.program_for(x))
         samples, shape = program.samples(x)
         numbers = program.run("LABELS", samples)[:, 0, 0]
-        _require_defined(numbers >= len(classes), x, samples)
+        _require_defined(numbers >= len(classes), x, samples, shape)
         return classes[numbers].reshape(shape)
 
     def scores(self, x: Numbers) -> Array:
@@ -98,10 +105,10 @@ class Predictor(Chain):
         return self.classifier()[1].pooled(self._scores("PROBABILITIES", x))
 
     def _scores(self, answer: str, x: Numbers) -> Array:
-        program = self.classifier()[0]
+        program = self.classifier(self.program_for(x))[0]
         samples, shape = program.samples(x)
         scores = program.run(answer, samples)[..., 0]
-        _require_defined(np.isnan(scores[:, 0]), x, samples)
+        _require_defined(np.isnan(scores[:, 0]), x, samples, shape)
         return scores.reshape(*shape, scores.shape[1])
 
     def predict(self, x: Numbers) -> Numbers:
@@ -109,11 +116,13 @@ class Predictor(Chain):
         if self.targets is None:
             return self.classify(x)
         outputs = self(x).real if self.targets.is_real else self(x)
-        return outputs[..., 0] if self.targets.is_flat and outputs.shape[-1] == 1 else outputs
+        channels, *positions = self.program().graph.output.shape
+        is_flat = self.targets.is_flat and channels == 1
+        return outputs[..., 0, *[slice(None)] * len(positions)] if is_flat else outputs
 
     def backward(self, x: Numbers, grad: Numbers) -> Numbers:
         """The gradient at the inputs, from `grad` at the outputs."""
-        program = self.program()
+        program = self.program_for(x)
         samples, shape = program.samples(x)
         gradient = gate.read_as(grad, program.algebra, "grad")
         wanted = (*shape, *program.graph.output.shape)
@@ -121,7 +130,7 @@ class Predictor(Chain):
             raise ValueError(
                 f"grad must have the outputs' shape {wanted}, got {gradient.shape[:-1]}"
             )
-        gradient = gradient.reshape(len(samples), wanted[-1], gradient.shape[-1])
+        gradient = gradient.reshape(program.count(samples), *program.graph.output.shape, gradient.shape[-1])
         result = program.pull_back(samples, gradient)
         return gate.wrap(program.algebra, result.reshape(*shape, *result.shape[1:]))
 
@@ -132,7 +141,7 @@ class Predictor(Chain):
             "layers": writer.layers(self.layers),
             "algebra": writer.algebra(program.algebra),
             "dtype": program.dtype.name,
-            "inputs": self.inputs,
+            "inputs": None if None in self.inputs else self.inputs,
             "readout": writer.readout(self.readout),
             "classes": writer.array("classes", self.fixed_classes),
             "predicts_targets": self.targets is not None,
@@ -171,10 +180,11 @@ def _require_count(classes: Array, rule: Rule) -> None:
         raise ValueError(f"the readout has {rule.class_count} classes, got {len(classes)} labels")
 
 
-def _require_defined(undefined: Array, x: Numbers, samples: Array) -> None:
+def _require_defined(undefined: Array, x: Numbers, samples: Array, shape: Shape) -> None:
     if undefined.any():
+        first = samples[np.unravel_index(undefined.argmax(), shape or (1,))]
         raise ValueError(
             f"the output is not finite for {np.count_nonzero(undefined)} of {len(undefined)} "
             f"samples, first at index {undefined.argmax()}, so they have no class: "
-            + first_gap(x, samples[undefined.argmax()])
+            + first_gap(x, first)
         )

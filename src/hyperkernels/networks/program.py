@@ -9,12 +9,14 @@ from hyperkernels.algebras import gate
 from hyperkernels.algebras.algebra import Algebra
 from hyperkernels.algebras.gate import Numbers
 from hyperkernels.networks.graph import Graph
+from hyperkernels.networks.mosaics import Assembly
 from hyperkernels.networks.nodes import Shape
 from hyperkernels.networks.readouts import Rule
 from hyperkernels.networks.tables import require_columns
 
 # Up to this many samples, packing large weights costs more than multiplying by them in place.
 FEW_SAMPLES, LARGE_WEIGHTS = 48, 2**15
+FEW_IMAGES = 2  # or signals: so few that the lanes had better run across their positions
 
 
 class Program(NamedTuple):
@@ -39,27 +41,40 @@ class Program(NamedTuple):
         return self._replace(graph=self.graph.up_to(self.graph.output.number, dtype))
 
     def samples(self, x: Numbers) -> tuple[Array, Shape]:
-        """x as (samples, inputs, dim), and the shape that its samples came in."""
+        """The parts of x, with at least one leading axis, and the shape that its samples came in."""
         if self.columns is not None:
             require_columns(x, self.columns)
-        parts, (inputs,) = gate.read_as(x, self.graph.algebra, "x"), self.graph.given.shape
-        if inputs == 1 and parts.ndim < 3:
+        parts, shape = gate.read_as(x, self.graph.algebra, "x"), self.graph.given.shape
+        if shape == (1,) and parts.ndim < 3:
             parts = parts[..., None, :]
-        if parts.ndim < 2 or parts.shape[-2] != inputs:
-            raise ValueError(f"x must have shape (samples, {inputs}), got {parts.shape[:-1]}")
-        shape = parts.shape[:-2]
-        if len(shape) != 1:
-            parts = parts.reshape(math.prod(shape), *parts.shape[-2:])
-        return parts, shape
+        if parts.shape[-1 - len(shape) : -1] != shape:
+            wanted = ", ".join(map(str, shape))
+            raise ValueError(f"x must have shape (samples, {wanted}), got {parts.shape[:-1]}")
+        leading = parts.shape[: -1 - len(shape)]
+        return parts if leading else parts[None], leading
 
     def outputs(self, x: Numbers) -> Numbers:
         samples, shape = self.samples(x)
         result = self.run("OUTPUTS", samples)
         return gate.wrap(self.graph.algebra, result.reshape(*shape, *result.shape[1:]))
 
+    def count(self, samples: Array) -> int:
+        return math.prod(samples.shape[: -1 - len(self.graph.given.shape)])
+
     def run(self, answer: str, samples: Array) -> Array:
-        """OUTPUTS, LABELS, SCORES or PROBABILITIES, as (samples, columns, components)."""
-        graph, rule, count = self.graph, None, len(samples)
+        """OUTPUTS, LABELS, SCORES or PROBABILITIES, as (samples, *columns, components)."""
+        graph = self.graph
+        if len(graph.given.shape) > 1:
+            if "assembly" not in graph.memo:
+                graph.memo["assembly"] = Assembly.of(graph)
+            if (assembly := graph.memo["assembly"]) is not None:
+                out: Array = assembly.outputs(samples, self.count(samples), _outputs_of)
+                return Program(assembly.rest, self.rule).run(answer, out) if assembly.rest else out
+        return self._run_whole(answer, samples)
+
+    def _run_whole(self, answer: str, samples: Array) -> Array:
+        graph, rule, is_flat = self.graph, None, len(self.graph.given.shape) == 1
+        count = len(samples) if is_flat and samples.ndim == 3 else self.count(samples)
         if answer == "OUTPUTS":
             out = allocate((count, *graph.output.shape, graph.output.dim), graph.dtype)
         else:
@@ -67,22 +82,33 @@ class Program(NamedTuple):
             rule, is_label = self.rule.compiled(graph.dtype), answer == "LABELS"
             dtype = self.rule.label_type if is_label else graph.dtype
             out = allocate((count, 1 if is_label else self.rule.scores, 1), dtype)
-        kernels = modules[graph.dtype]
-        unpacked = 0 < count <= FEW_SAMPLES and graph.largest_parameter >= LARGE_WEIGHTS
-        model = graph.model(rebased=not unpacked)
-        kernels.forward(model, rule, kernels.Answer[answer], samples, out, unpacked)
+        if is_flat:
+            unpacked = 0 < count <= FEW_SAMPLES and graph.largest_parameter >= LARGE_WEIGHTS
+        else:
+            unpacked = 0 < count <= FEW_IMAGES
+        kernels, model = modules[graph.dtype], graph.model(rebased=not unpacked)
+        kernels.forward(model, rule, kernels.Answer[answer], samples, _as_rows(out), unpacked)
         return out
 
     def pull_back(self, samples: Array, gradient: Array) -> Array:
         """The gradient at the inputs, from that at the outputs or at the rule's evidence."""
-        out = allocate((*samples.shape[:-1], self.graph.given.dim), self.dtype)
+        given = self.graph.given
+        out = allocate((self.count(samples), *given.shape, given.dim), self.dtype)
         rule = self.rule and self.rule.compiled(self.dtype)
-        modules[self.dtype].backward(self.graph.model(), rule, samples, gradient, out)
+        modules[self.dtype].backward(self.graph.model(), rule, samples, gradient, _as_rows(out))
         return out
 
     def push_forward(self, samples: Array, directions: Array) -> tuple[Array, Array]:
         """The outputs, and how they change along each sample's direction."""
         output = self.graph.output
-        out, changes = allocate((2, len(samples), *output.shape, output.dim), self.dtype)
+        out, changes = allocate((2, len(samples), math.prod(output.shape), output.dim), self.dtype)
         modules[self.dtype].tangent(self.graph.model(), samples, directions, out, changes)
         return out, changes
+
+
+def _as_rows(out: Array) -> Array:
+    return out if out.ndim == 3 else out.reshape(len(out), math.prod(out.shape[1:-1]), out.shape[-1])
+
+
+def _outputs_of(graph: Graph, samples: Array) -> Array:
+    return Program(graph)._run_whole("OUTPUTS", samples)

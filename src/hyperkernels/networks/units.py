@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hyperkernels._checks import Array, DType
+from hyperkernels._checks import Array
 from hyperkernels.algebras import gate
 from hyperkernels.algebras.algebra import Algebra
 from hyperkernels.algebras.products import matmul
@@ -20,6 +20,18 @@ class Units(NamedTuple):
 
     centre: Array  # (columns, dim)
     spread: Array  # (columns,); as measured, it is 0 for a constant column
+
+    def of(self, columns: Any) -> "Units":
+        return Units(self.centre[columns], self.spread[columns])
+
+    def to_standard(self, values: Array, algebra: Algebra) -> Array:
+        """One number for each column."""
+        standard = (values - gate.embedded(self.centre, algebra)) / self.spread[:, None]
+        return np.asarray(standard, values.dtype)
+
+    def to_callers(self, values: Array, algebra: Algebra) -> Array:
+        callers = values * self.spread[:, None] + gate.embedded(self.centre, algebra)
+        return np.asarray(callers, values.dtype)
 
     def about_zero(self) -> "Units":
         """For where a centre cannot be taken off."""
@@ -47,9 +59,8 @@ class LayerUnits(NamedTuple):
             weight = weight / spread[:, None]
         return weight, bias
 
-    def to_callers(
-        self, algebra: Algebra, weight: Array, bias: Array, dtype: DType
-    ) -> tuple[Array, Array]:
+    def to_callers(self, algebra: Algebra, weight: Array, bias: Array) -> tuple[Array, Array]:
+        dtype = weight.dtype
         if self.outputs is not None:
             spread = self.outputs.spread[:, None]
             bias = bias * spread + gate.embedded(self.outputs.centre, algebra)

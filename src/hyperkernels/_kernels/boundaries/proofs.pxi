@@ -177,11 +177,12 @@ def enclose(
     cdef Tile planes = e.centre, proved = row_tile(arena.vectors(width), 1, count)
     cdef Readout r
     planes.dim = (e.radius + radius_size(&e) - planes.data) // plane_size(&planes)
-    model.require_samples(given, Form(planes.dim, planes.units, 1))
-    load_samples(matrix_view(given), 0, count, NULL, &planes)
+    cdef Stack stack
+    read_stack(&stack, given, planes.units, planes.dim)
+    load_samples(&stack, 0, count, NULL, &planes)
     e = run_enclosure(&blocks)
     planes = Tile(e.centre.data, planes.dim, e.centre.units, width)
-    model.require_samples(out, Form(planes.dim, planes.units, 1))
+    read_stack(&stack, out, planes.units, planes.dim)
     store_samples(matrix_view(out), 0, count, &planes)
     if rule is not None:
         r = rule.for_outputs(output_form(&model.net))

@@ -48,7 +48,8 @@ cdef class Epochs:
         cdef Size epoch, total = samples.data.count, size = self.objective.batch_size
         cdef Size batches = ceil_div(total, size), epochs = len(losses)
         cdef Size period = recipe.period * batches
-        cdef Batch batch = Batch(self.objective.checked(samples), 0, 0, 0, 0, True, NULL)
+        cdef Batch batch = self.objective.batch_of(samples)
+        batch.differentiating = batch.statistics.of_batch = batch.statistics.moves = True
         self.objective.progress = progress
         with nogil:
             while (

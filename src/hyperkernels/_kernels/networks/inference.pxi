@@ -25,7 +25,7 @@ cdef class SampleJob(Job):
     cdef Packed model
     cdef const Plan* plan
     cdef Readout readout
-    cdef View x
+    cdef Stack x
     cdef View out
     cdef Size count
     cdef Size width
@@ -44,7 +44,7 @@ cdef class SampleJob(Job):
             self.width, min(self.width * WIDTH, self.count - start)
         )
         cdef Tile x = value_in(&p, 0)
-        load_samples(self.x, start, p.count, NULL, &x)
+        load_samples(&self.x, start, p.count, NULL, &x)
         return p
 
     cdef void task(self, Size index, Lanes* scratch) noexcept nogil:
@@ -58,11 +58,13 @@ cdef class SampleJob(Job):
 
     cdef int take(self, Model model, Rule rule, cnp.ndarray x, cnp.ndarray out) except -1:
         cdef const Net* net = &model.net
-        model.require_samples(x, net.graph.forms[0])
-        self.model.net, self.x, self.out = net, matrix_view(x), matrix_view(out)
+        read_values(&self.x, x, net.graph.forms[0])
+        self.model.net, self.out = net, matrix_view(out)
         if rule is not None:
             self.readout = rule.for_outputs(output_form(net))
-        self.count = cnp.PyArray_DIM(x, 0)
+        self.count = self.x.count
+        if cnp.PyArray_DIM(out, 0) != self.count:
+            raise ValueError(f"{self.count} samples cannot fill {(<object>out).shape}")
         cdef Size vectors = max(1, ceil_div(self.count, WIDTH))
         if vectors * net.cycles >= 2 * CYCLES_PER_THREAD:  # lanes never meet, so this is safe
             vectors = ceil_div(vectors, thread_count())
@@ -156,35 +158,35 @@ cdef inline void spoil_undefined(const Tile* y, Size i, Tile* scores) noexcept n
 
 
 cdef class BackwardJob(SampleJob):
-    cdef View gradient
+    cdef Stack gradient
 
     cdef void tile(self, Pass* p, Size start, Lanes* scratch) noexcept nogil:
         cdef Tile y = run_forward(p), g = change_in(p, p.model.net.graph.count)
         cdef Tile given = row_tile(carved(scratch, self.evidence), 1, p.count)
         if self.readout.planes:
             given.units = self.readout.planes
-            load_samples(self.gradient, start, p.count, NULL, &given)
+            load_samples(&self.gradient, start, p.count, NULL, &given)
             pull_evidence(&self.readout, &y, given.data, g.data)
         else:
-            load_samples(self.gradient, start, p.count, NULL, &g)
+            load_samples(&self.gradient, start, p.count, NULL, &g)
         g = run_backward(p)
         store_samples(self.out, start, p.count, &g)
 
 
 cdef class TangentJob(SampleJob):
-    cdef View directions
+    cdef Stack directions
     cdef View changes
 
     cdef void tile(self, Pass* p, Size start, Lanes* scratch) noexcept nogil:
         cdef Tile y = run_forward(p), change = change_in(p, 0)
         store_samples(self.out, start, p.count, &y)
-        load_samples(self.directions, start, p.count, NULL, &change)
+        load_samples(&self.directions, start, p.count, NULL, &change)
         change = run_tangent(p)
         store_samples(self.changes, start, p.count, &change)
 
 
 def forward(Model model, Rule rule, Answer answer, x, out, bint unpacked=False):
-    """x is (samples, inputs, dim) and `out` (samples, outputs or scores or 1, dim or 1).
+    """x holds samples on any leading axes, and `out` is (samples, outputs or scores or 1, dim or 1).
 
     `unpacked` is for a few samples, where packing large weights would cost more than using them.
     """
@@ -201,7 +203,7 @@ def backward(Model model, Rule rule, x, gradient, out):
     """`gradient` is at the evidence of the rule, if there is one, and otherwise at the outputs."""
     cdef BackwardJob job = BackwardJob.__new__(BackwardJob)
     job.take(model, rule, x, out)
-    job.gradient = matrix_view(gradient)
+    read_values(&job.gradient, gradient, output_form(&model.net) if rule is None else Form(1, job.readout.planes, 1))
     job.cover(model, &model.net.tape)
 
 
@@ -209,5 +211,6 @@ def tangent(Model model, x, directions, out, changes):
     """The outputs at x, and how they change along each sample's direction."""
     cdef TangentJob job = TangentJob.__new__(TangentJob)
     job.take(model, None, x, out)
-    job.directions, job.changes = matrix_view(directions), matrix_view(changes)
+    read_values(&job.directions, directions, model.net.graph.forms[0])
+    job.changes = matrix_view(changes)
     job.cover(model, &model.net.tape)

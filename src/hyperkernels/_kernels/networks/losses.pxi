@@ -72,8 +72,8 @@ cdef double tile_loss(
     for i in range(count):
         (<real*>weights)[i] = share * data.weights[order[i]] if data.weights else share
     if not data.has_classes:
-        load_samples(data.targets, 0, count, order, g)
+        load_samples(&data.targets, 0, count, order, g)
         return lane_sum(squared_error(y, weights, data.per_target_unit, g))
     for i in range(count):
-        (<real*>classes)[i] = class_at(data.targets, order[i])
+        (<real*>classes)[i] = class_at(data.classes, order[i])
     return lane_sum(cross_entropy(r, y, classes, weights, g, room + 2 * y.width))

@@ -19,6 +19,8 @@ cdef struct Net:
     Parcel* packed  # of each operation, in vectors
     Size packed_size
     Size room_size  # planes
+    bint spans_positions
+    Size tally_size  # of all operations
     double cycles  # a rough cost for one vector of samples
 
 
@@ -35,6 +37,8 @@ cdef inline Form output_form(const Net* net) noexcept nogil:
 cdef Size tile_width(const Net* net) noexcept nogil:
     """Vectors of samples for a pass that keeps nothing."""
     cdef Size fitting = TILE_BYTES // ((net.live.size + net.room_size) * sizeof(Lanes))
+    if net.spans_positions:
+        return 1
     if net.cycles > HEAVY_CYCLES:
         return 2 * BLOCK_VECTORS
     fitting = min(fitting // BLOCK_VECTORS * BLOCK_VECTORS, <Size>MOST_TILE_VECTORS)
@@ -78,6 +82,7 @@ cdef void pack_operation(Operation op, Lanes* packed, Lanes* staging) noexcept n
             else:
                 op.pack(&strip, packed)
                 first += strip.rows.length
+    op.finish_packing(packed)
 
 
 cdef class PackingJob(Job):
@@ -135,6 +140,8 @@ cdef class Model(Arena):
         self.net.packed[k] = carve(&self.net.packed_size, op.packed_size)
         self.net.room_size = max(self.net.room_size, op.room_size)
         self.net.cycles += op.cycles
+        self.net.spans_positions |= op.spans_positions
+        self.net.tally_size += op.tally_size
         return 0
 
     cdef Packed pack(self, Arena arena) except *:
@@ -144,10 +151,3 @@ cdef class Model(Arena):
         job.prepare(count, self.net.packed_size, self.staging_size)
         job.run(count)
         return job.packed
-
-    cdef int require_samples(self, cnp.ndarray x, Form form) except -1:
-        """(samples, units, dim) parts, which may be real."""
-        shape = (<object>x).shape
-        if shape[1:] not in ((units_of(form), form.dim), (units_of(form), 1)):
-            raise ValueError(f"wanted samples of {units_of(form)} numbers, got parts {shape}")
-        return 0

@@ -10,31 +10,35 @@ cdef enum:
 
 
 cdef class MomentJob(Job):
-    cdef View x
+    cdef Stack x
     cdef View weights
     cdef View sums
     cdef bint is_weighted
-    cdef Size rows
-    cdef Size columns
     cdef Size pivot
     cdef Size task_rows
 
     cdef void task(self, Size index, Lanes* scratch) noexcept nogil:
-        cdef Size across = ceil_div(self.columns, MOMENT_COLUMNS), run = index // across
-        cdef Size column = index % across * MOMENT_COLUMNS, row = run * self.task_rows
-        cdef Size columns = min(<Size>MOMENT_COLUMNS, self.columns - column)
-        cdef Size stop = min(self.rows, row + self.task_rows)
-        cdef Tile pivot = row_tile(scratch, self.x.dim, columns), sums = pivot, block = pivot
+        cdef Size across = ceil_div(self.x.length, MOMENT_COLUMNS), line = index // across % self.x.line_count
+        cdef Size run = index // across // self.x.line_count, row = run * self.task_rows
+        cdef Size column = index % across * MOMENT_COLUMNS
+        cdef Size columns = min(<Size>MOMENT_COLUMNS, self.x.length - column)
+        cdef Size stop = min(self.x.count, row + self.task_rows)
+        cdef View first = moved(line_of(&self.x, line), 0, column), rows = first
+        cdef Tile pivot = row_tile(scratch, first.dim, columns), sums = pivot, block = pivot
         cdef Size size = pivot.dim * pivot.width
         sums.data, sums.units = scratch + size, 2
         block.data = scratch + 3 * size
-        load_block(moved(self.x, self.pivot, column), planes_of(&pivot), 1, columns, NULL)
+        rows.data = first.data + sample_offset(&self.x, self.pivot)
+        load_block(rows, planes_of(&pivot), 1, columns, NULL)
         fill(sums.data, 2 * size, 0)
         while row < stop and not self.should_stop(scratch, 1):
             block.units = min(stop - row, round_up(1 + MOMENT_VECTORS // size, CHAINS))
-            load_block(moved(self.x, row, column), planes_of(&block), block.units, columns, NULL)
+            block.units = min(block.units, self.x.shape[0] - row % self.x.shape[0])
+            rows.data = first.data + sample_offset(&self.x, row)
+            load_block(rows, planes_of(&block), block.units, columns, NULL)
             self.add_block(&block, row, pivot.data, sums.data)
             row += block.units
+        column += line * self.x.length
         store_block(moved(self.sums, 2 * run, column), planes_of(&sums), 2, columns)
 
     cdef void add_block(
@@ -68,20 +72,20 @@ cdef class MomentJob(Job):
 
 
 def moments(cnp.ndarray x, cnp.ndarray weights, Size pivot, cnp.ndarray sums):
-    """Sums of x - x[pivot] and of its squares, for (rows, columns, dim) x and (rows, 1) weights.
+    """Sums of x - x[pivot] and of its squares, over the samples, given (samples, 1) weights.
 
     `sums` is (2 runs, columns, dim), and takes the two for each equal run of rows in turn.
     """
     cdef MomentJob job = MomentJob.__new__(MomentJob)
     cdef Size runs = cnp.PyArray_DIM(sums, 0) // 2
-    job.x, job.sums, job.pivot = matrix_view(x), matrix_view(sums), pivot
-    job.rows, job.columns = cnp.PyArray_DIM(x, 0), cnp.PyArray_DIM(x, 1)
-    job.task_rows = ceil_div(job.rows, runs)
+    cdef Size columns = cnp.PyArray_DIM(sums, 1), dim = cnp.PyArray_DIM(sums, 2)
+    read_stack(&job.x, x, columns, dim)
+    job.sums, job.pivot, job.task_rows = matrix_view(sums), pivot, ceil_div(job.x.count, runs)
     job.is_weighted = weights is not None
     if job.is_weighted:
         job.weights = matrix_view(weights)
-    cdef Size tasks = runs * ceil_div(job.columns, MOMENT_COLUMNS)
-    cdef Size size = job.x.dim * ceil_div(min(job.columns, <Size>MOMENT_COLUMNS), WIDTH)
-    cdef double cycles = <double>job.rows * job.columns * job.x.dim / SPINNING_COST
+    cdef Size tasks = runs * job.x.line_count * ceil_div(job.x.length, MOMENT_COLUMNS)
+    cdef Size size = dim * ceil_div(min(job.x.length, <Size>MOMENT_COLUMNS), WIDTH)
+    cdef double cycles = <double>job.x.count * columns * dim / SPINNING_COST
     job.prepare(tasks, cycles, (3 + CHAINS) * size + MOMENT_VECTORS)
     job.run(tasks)

@@ -30,6 +30,7 @@ cdef struct Batch:
     uint64_t shuffle  # 0 for none
     uint64_t key  # for the operations' random choices, or 0 for none
     bint differentiating
+    Statistics statistics
     const Step* step  # optional: each strip takes it as soon as it is summed, while still in cache
 
 
@@ -53,7 +54,8 @@ cdef class Objective(Job):
     cdef Size tile_count
     cdef const Phase* phase  # NULL while strips are at work
     cdef bint summing
-    cdef double losses[MOST_TAPES]
+    cdef double* losses
+    cdef double* tallies  # of each tape, and then their sums
 
     def __init__(self, Parameters parameters not None, Rule rule, Size batch_size):
         cdef const Net* net = parameters.packed.net
@@ -67,7 +69,13 @@ cdef class Objective(Job):
         if self.width == vectors >= 2 * BLOCK_VECTORS:
             if LEAST_HALVED_CYCLES < cycles <= MOST_HALVED_CYCLES:
                 self.width = ceil_div(self.width, 2)
-        self.tape_count = min(ceil_div(vectors, self.width), <Size>MOST_TAPES)
+        if net.spans_positions:
+            self.width = 1
+        self.tape_count = ceil_div(vectors, self.width)
+        if not net.tally_size:  # rounds keep the tiles' order, and few large tapes stay in cache
+            self.tape_count = min(self.tape_count, <Size>thread_count() if net.spans_positions else MOST_TAPES)
+        self.losses = <double*>self.allocate(self.tape_count, sizeof(double))
+        self.tallies = <double*>self.zeroed(net.tally_size, (self.tape_count + 1) * sizeof(double))
         self.tape_size = net.tape.size * self.width
         self.tapes = <Lanes*>self.allocate(self.tape_size, self.tape_count * sizeof(Lanes))
         self.room = carve(&size, net.room_size * self.width)
@@ -102,6 +110,7 @@ cdef class Objective(Job):
 
     cdef void make_moves(self, Size tile, Size band, Lanes* scratch) noexcept nogil:
         cdef int64_t order[TILE_SAMPLES]
+        cdef Lanes counted[TILE_SAMPLES]
         cdef Pass p = self.pass_on(tile, scratch)
         cdef const Graph* g = &p.model.net.graph
         cdef const Data* data = self.batch.data
@@ -112,6 +121,11 @@ cdef class Objective(Job):
         p.band = Band(band, self.phase.bands)
         if not self.batch.differentiating:
             stop = min(stop, self.schedule.forward_moves)
+        if self.batch.statistics.of_batch and p.model.net.tally_size:
+            pick_samples(data, self.batch.start + first, p.count, self.batch.shuffle, order)
+            mark_counted(data, order, p.count, counted)
+            is_picked = True
+            p.counted = counted
         for k in range(self.phase.first, stop):
             move = self.schedule.moves[k]
             if move.kind in (LOAD_MOVE, LOSS_MOVE) and not is_picked:
@@ -130,8 +144,38 @@ cdef class Objective(Job):
                 )
             elif move.kind == BACKWARD_MOVE:
                 step_backward(&p, move.operation, self.schedule.wanted)
-            else:
+            elif move.kind == EXTRA_MOVE:
                 add_extra(&p, move.operation, move.source)
+            elif p.counted:
+                self.tally(&p, move, self.tallies + tile * p.model.net.tally_size + move.tally)
+
+    cdef void tally(self, const Pass* p, Move move, double* tally) noexcept nogil:
+        cdef Visit v
+        cdef void* op = begin_visit(p, move.operation, &v)
+        v.dy = change_in(p, move.operation + 1)
+        if move.kind == FORWARD_TALLY_MOVE:
+            (<Operation>op).tally_forward(&v, tally)
+        else:
+            (<Operation>op).tally_backward(&v, tally)
+
+    cdef void conclude(self, Move move) noexcept nogil:
+        cdef Packed model = self.parameters.packed
+        cdef void* op = model.net.graph.operations[move.operation]
+        cdef Lanes* packed = model.data + model.net.packed[move.operation].start
+        cdef Size i, tile, step = model.net.tally_size
+        cdef double* total = self.tallies + self.tape_count * step + move.tally
+        if not self.batch.statistics.of_batch:
+            if move.kind == FORWARD_TALLY_MOVE:
+                (<Operation>op).finish_packing(packed)
+            return
+        for i in range((<Operation>op).tally_size):
+            total[i] = 0
+            for tile in range(self.tile_count):
+                total[i] += self.tallies[tile * step + move.tally + i]
+        if move.kind == FORWARD_TALLY_MOVE:
+            (<Operation>op).conclude_forward(total, packed, self.batch.statistics)
+        else:
+            (<Operation>op).conclude_backward(total, packed)
 
     cdef void sum_part(self, const Part* part, Lanes* scratch) noexcept nogil:
         cdef Strip sums = self.parameters.strip(part, GRADIENT)
@@ -154,6 +198,8 @@ cdef class Objective(Job):
         """The mean loss. If it is not finite, no step is taken."""
         cdef Size k, most = self.tape_count * self.width * WIDTH, first = 0
         cdef double loss = 0
+        cdef Move move
+        cdef bint is_reached
         self.batch = batch
         while first < batch.count and not self.should_stop(self.scratch, 1):
             self.round = Span(first, min(most, batch.count - first))
@@ -162,6 +208,10 @@ cdef class Objective(Job):
                 self.phase = &self.schedule.phases[k]
                 if batch.differentiating or self.phase.first < self.schedule.forward_moves:
                     self.spread(self.tile_count * self.phase.bands)
+                    move = self.schedule.moves[self.phase.stop - 1]
+                    is_reached = batch.differentiating or move.kind == FORWARD_TALLY_MOVE
+                    if is_tally(move) and is_reached and not self.stopped:
+                        self.conclude(move)
                 if self.is_long:
                     self.should_stop(self.scratch, 1)
             for k in range(self.tile_count):
@@ -191,22 +241,38 @@ cdef class Objective(Job):
                     return k
         return count - 1
 
-    cdef const Data* checked(self, Samples samples) except NULL:
-        cdef Model model = self.parameters.model
-        model.require_samples(samples.x, model.net.graph.forms[0])
-        if not samples.data.has_classes:
-            model.require_samples(samples.y, output_form(&model.net))
-        elif self.rule is None:
+    cdef Batch batch_of(self, Samples samples) except *:
+        """All of them, in order, as the network predicts. An earlier Ctrl-C is forgotten."""
+        if samples.model is not self.parameters.model:
+            raise ValueError("these samples were read for another model")
+        if samples.data.has_classes and self.rule is None:
             raise ValueError("class labels need a readout")
-        return &samples.data
+        cdef Batch batch
+        memset(&batch, 0, sizeof(batch))
+        batch.data, batch.count, self.stopped = &samples.data, samples.data.count, False
+        return batch
 
-    def evaluate(self, Samples samples not None, bint differentiating):
+    def evaluate(self, Samples samples not None, bint differentiating, bint by_batch):
         """The mean loss; with `differentiating`, its gradient goes to the GRADIENT slot."""
-        cdef Batch batch = Batch(
-            self.checked(samples), 0, samples.data.count, 0, 0, differentiating, NULL
-        )
+        cdef Batch batch = self.batch_of(samples)
         cdef double loss
+        if by_batch and self.parameters.packed.net.tally_size and batch.count > self.batch_size:
+            raise ValueError(f"a batch's statistics take at most {self.batch_size} samples")
+        batch.differentiating, batch.statistics.of_batch = differentiating, by_batch
         with nogil:
             loss = self.pass_batch(batch)
         self.raise_if_stopped()
         return loss
+
+    def estimate(self, Samples samples not None, Size count, uint64_t shuffle):
+        """Set the running statistics to those of this many samples, in batches of even size."""
+        cdef Batch batch = self.batch_of(samples)
+        cdef Size size = even_step(count, self.batch_size, 1)
+        batch.shuffle, batch.statistics.of_batch = shuffle, True
+        with nogil:
+            while batch.start < count and not self.stopped:
+                batch.count = min(size, count - batch.start)
+                batch.statistics.share = <double>batch.count / (batch.start + batch.count)
+                self.pass_batch(batch)
+                batch.start += size
+        self.raise_if_stopped()

@@ -60,12 +60,11 @@ cdef class Parameters(Arena):
         self.entries = <Entry*>self.allocate(g.count * MAX_PARAMETERS, sizeof(Entry))
         for k in range(g.count):
             op = <Operation>g.operations[k]
-            if op.trainable:
-                for index in range(op.parameter_count):
-                    p = &op.parameters[index]
-                    self.entries[self.entry_count] = Entry(k, index, p, self.size)
-                    self.entry_count += 1
-                    self.size += p.dim * p.rows * p.row_size
+            for index in range(op.trained_count):
+                p = &op.parameters[index]
+                self.entries[self.entry_count] = Entry(k, index, p, self.size)
+                self.entry_count += 1
+                self.size += p.dim * p.rows * p.row_size
         for index in range(<int>SLOTS):
             self.slots[index] = <Lanes*>self.zeroed(self.size, sizeof(Lanes))
         self.cut_into_parts()
@@ -164,3 +163,16 @@ cdef class Parameters(Arena):
         if slot == CURRENT and not storing:
             for k in range(self.part_count):
                 self.pack(&self.parts[k], CURRENT)
+
+    def constant(self, Size operation, int index):
+        """A copy of one that is packed as it stands, such as running statistics, as it is now."""
+        cdef const Parameter* p = &(<Operation>self.model.operations[operation]).parameters[index]
+        cdef Lanes* data = self.packed.data + self.packed.net.packed[operation].start
+        cdef cnp.npy_intp[3] shape = [p.rows, p.columns, p.dim]
+        cdef cnp.ndarray out = cnp.PyArray_EMPTY(3, shape, cnp.NPY_FLOAT if SINGLE else cnp.NPY_DOUBLE, False)
+        store_block(
+            matrix_view(out),
+            planes_at(data + p.packed.start, p.row_size * WIDTH, p.rows * p.row_size * WIDTH),
+            p.rows, p.columns
+        )
+        return out

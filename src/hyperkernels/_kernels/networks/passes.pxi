@@ -17,12 +17,14 @@ cdef struct Pass:
     Band band
     Size picture
     uint64_t key
+    const Lanes* counted
 
 
 cdef inline Pass pass_over(
     Packed model, const Plan* plan, Lanes* data, Lanes* room, Size capacity, Size count
 ) noexcept nogil:
-    return Pass(model, plan, data, room, capacity, count, plan == &model.net.tape, Band(0, 1), 0, 0)
+    cdef bint keeps_notes = plan == &model.net.tape
+    return Pass(model, plan, data, room, capacity, count, keeps_notes, Band(0, 1), 0, 0, NULL)
 
 
 cdef inline Tile tile_in(const Pass* p, Parcel planes, Size value) noexcept nogil:
@@ -50,6 +52,7 @@ cdef inline void* see_values(const Pass* p, Size k, Visit* v) noexcept nogil:
     v.notes = p.data + p.plan.places[k + 1].notes.start * p.capacity if p.keeps_notes else NULL
     v.room, v.packed = p.room, p.model.data + net.packed[k].start
     v.capacity, v.count, v.band, v.picture, v.key = p.capacity, p.count, p.band, p.picture, p.key
+    v.counted = p.counted
     return op
 
 
@@ -130,20 +133,39 @@ cdef Tile run_backward(const Pass* p) noexcept nogil:
     return change_in(p, 0)
 
 
+cdef inline int read_values(Stack* samples, cnp.ndarray parts, Form form) except -1:
+    return read_stack(samples, parts, units_of(form), form.dim)
+
+
 cdef inline void load_samples(
-    View samples, Size start, Size count, const int64_t* order, const Tile* x
+    const Stack* samples, Size start, Size count, const int64_t* order, const Tile* x
 ) noexcept nogil:
-    """Rows of a (samples, units) matrix. Real samples fill the first component."""
+    """From `start` on, or those that `order` lists. Real samples fill the first component."""
     load_units(samples, start, count, order, x, Span(0, x.units))
 
 
 cdef void load_units(
-    View samples, Size start, Size count, const int64_t* order, const Tile* x, Span units
+    const Stack* samples, Size start, Size count, const int64_t* order, const Tile* x, Span units
 ) noexcept nogil:
+    cdef int64_t offsets[MOST_TILE_VECTORS * WIDTH]
+    cdef Size i, first, length, unit = units.first, stop = units.first + units.length
+    cdef Size line = unit // samples.length if samples.line_count > 1 else 0
+    cdef View v
     cdef int c
-    samples = moved(transposed(samples), units.first, 0 if order else start)
-    load_block(samples, planes_from(x, units.first), units.length, count, order)
-    for c in range(samples.dim, x.dim):
+    if samples.axes > 1:
+        for i in range(count):
+            offsets[i] = sample_offset(samples, order[i] if order else start + i)
+        order = offsets
+    while unit < stop:
+        first = unit - line * samples.length
+        length = min(samples.length - first, stop - unit)
+        v = moved(transposed(line_of(samples, line)), first, 0 if order else start)
+        if samples.axes > 1:
+            v.column_step = 1
+        load_block(v, planes_from(x, unit), length, count, order)
+        unit += length
+        line += 1
+    for c in range(samples.line.dim, x.dim):
         fill(x.data + c * plane_size(x) + units.first * x.width, units.length * x.width, 0)
 
 

@@ -16,12 +16,16 @@ cdef enum MoveKind:
     LOSS_MOVE
     BACKWARD_MOVE
     EXTRA_MOVE  # adds an extra gradient
+    # These end a phase, after which the operation concludes from all the tiles' tallies.
+    FORWARD_TALLY_MOVE
+    BACKWARD_TALLY_MOVE
 
 
 cdef struct Move:
     MoveKind kind
     Size operation
     int source
+    Size tally  # where the operation's lies among a tile's
 
 
 cdef struct Phase:
@@ -29,6 +33,10 @@ cdef struct Phase:
     Size stop
     Size bands
     Size channels  # that its bands divide
+
+
+cdef inline bint is_tally(Move move) noexcept nogil:
+    return move.kind in (FORWARD_TALLY_MOVE, BACKWARD_TALLY_MOVE)
 
 
 cdef class Schedule(Arena):
@@ -43,7 +51,7 @@ cdef class Schedule(Arena):
 
     cdef int plan(self, const Net* net, Size width, Size most_bands) except -1:
         cdef const Graph* g = &net.graph
-        cdef Size k, most = 2 + (2 + MAX_SOURCES) * g.count
+        cdef Size k, tally = 0, most = 2 + (4 + MAX_SOURCES) * g.count
         cdef Operation op
         cdef Form form = g.forms[0]
         cdef int j
@@ -51,16 +59,23 @@ cdef class Schedule(Arena):
         self.moves = <Move*>self.allocate(most, sizeof(Move))
         self.phases = <Phase*>self.allocate(most, sizeof(Phase))
         self.wanted = <bint*>self.zeroed(g.count + 1, sizeof(bint))
-        self.add(Move(LOAD_MOVE, 0, 0), BY_CHANNEL, form, 8 * planes_in(form))
+        self.add(Move(LOAD_MOVE, 0, 0, 0), BY_CHANNEL, form, 8 * planes_in(form))
         for k in range(g.count):
             op = <Operation>g.operations[k]
-            self.wanted[k + 1] = op.trainable and op.parameter_count
+            self.wanted[k + 1] = op.trained_count > 0
             for j in range(op.source_count):
                 self.wanted[k + 1] |= self.wanted[op.sources[j]]
-            self.add(Move(FORWARD_MOVE, k, 0), op.division, op.form, op.cycles)
-        self.add(Move(LOSS_MOVE, 0, 0), WHOLE, form, 0)
+            if op.tally_size:
+                self.add(Move(FORWARD_TALLY_MOVE, k, 0, tally), op.division, op.form, op.cycles)
+                tally += op.tally_size
+            self.add(Move(FORWARD_MOVE, k, 0, 0), op.division, op.form, op.cycles)
+        self.add(Move(LOSS_MOVE, 0, 0, 0), WHOLE, form, 0)
         self.forward_moves = self.move_count
         for k in range(g.count - 1, -1, -1):
+            op = <Operation>g.operations[k]
+            tally -= op.tally_size
+            if op.tally_size:
+                self.add(Move(BACKWARD_TALLY_MOVE, k, 0, tally), op.division, op.form, op.cycles)
             if self.wanted[k + 1]:
                 self.add_backward(net, k)
         return 0
@@ -72,14 +87,14 @@ cdef class Schedule(Arena):
         cdef bint sends = False
         for j in range(op.source_count):
             sends |= self.wanted[op.sources[j]]
-        self.add(
-            Move(BACKWARD_MOVE, k, 0), op.division if sends or op.in_place else CHANNELWISE,
-            op.given[0] if sends else op.form, op.cycles if sends else 0
-        )
+        if sends or op.in_place or op.spans_positions:
+            self.add(Move(BACKWARD_MOVE, k, 0, 0), op.division, op.given[0], op.cycles)
+        else:  # at most, it has its own channels' part of the parameters' gradient to note
+            self.add(Move(BACKWARD_MOVE, k, 0, 0), CHANNELWISE, op.form, 0)
         for j in range(op.source_count):
             if self.wanted[op.sources[j]] and not is_empty(net.tape.places[k + 1].extras[j]):
                 form = net.graph.forms[op.sources[j]]
-                self.add(Move(EXTRA_MOVE, k, j), CHANNELWISE, form, planes_in(form))
+                self.add(Move(EXTRA_MOVE, k, j, 0), CHANNELWISE, form, planes_in(form))
 
     cdef void add(self, Move move, Division division, Form form, double cycles) noexcept:
         cdef Phase* last = &self.phases[self.phase_count - 1] if self.phase_count else NULL
@@ -90,7 +105,7 @@ cdef class Schedule(Arena):
             joins = bands == 1
         elif last:
             joins = division == CHANNELWISE and form.channels == last.channels
-        if not joins:
+        if not joins or is_tally(self.moves[self.move_count - 1]):
             last = &self.phases[self.phase_count]
             last[0] = Phase(self.move_count, self.move_count, bands, form.channels)
             self.phase_count += 1

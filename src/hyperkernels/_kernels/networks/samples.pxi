@@ -16,8 +16,9 @@ cdef struct Data:
     Size total
     uint64_t key
     const int64_t* chosen
-    View x
-    View targets  # or, for classes, their numbers as unsigned integers
+    Stack x
+    Stack targets
+    View classes  # in place of those: their numbers, as unsigned integers
     bint has_classes
     const real* weights  # with mean 1, optional
     Size heaviest  # a sample whose weight is not 0
@@ -25,31 +26,33 @@ cdef struct Data:
 
 
 cdef class Samples:
-    """x is (n, inputs, dim); y is (n, outputs, dim) targets or (n, 1, 1) class numbers.
+    """x and y hold the samples and the targets of a model, or y is (n, 1, 1) class numbers.
 
     `part` is a range in the shuffle that `key` picks, or an array of indices.
     """
 
     cdef Data data
-    cdef cnp.ndarray x
-    cdef cnp.ndarray y
+    cdef Model model
     cdef object sources
 
     def __init__(
-        self, *, cnp.ndarray x, cnp.ndarray y, cnp.ndarray weights, part, uint64_t key,
-        double target_unit
+        self, Model model not None, *, cnp.ndarray x, cnp.ndarray y, cnp.ndarray weights, part,
+        uint64_t key, double target_unit
     ):
-        self.x, self.y, self.sources = x, y, (weights, part)
+        self.model, self.sources = model, (x, y, weights, part)
+        read_values(&self.data.x, x, model.net.graph.forms[0])
         if isinstance(part, range):
             self.data.first = part.start
         else:
             self.data.chosen = <const int64_t*>data_or_null(part)
         self.data.count = len(part)
-        self.data.total = cnp.PyArray_DIM(x, 0)
+        self.data.total = self.data.x.count
         self.data.key = key
-        self.data.x = matrix_view(x)
-        self.data.targets = matrix_view(y)
         self.data.has_classes = cnp.PyArray_ISUNSIGNED(y)
+        if self.data.has_classes:
+            self.data.classes = matrix_view(y)
+        else:
+            read_values(&self.data.targets, y, output_form(&model.net))
         self.data.weights = <const real*>data_or_null(weights)
         self.data.heaviest = 0 if weights is None else weights.argmax()
         self.data.per_target_unit = 1 / target_unit
@@ -84,4 +87,11 @@ cdef void load_inputs(
         read[i] = order[min(i, count - 1)]
         if data.weights and data.weights[read[i]] == 0:
             read[i] = data.heaviest
-    load_units(data.x, 0, x.width * WIDTH, read, x, units)
+    load_units(&data.x, 0, x.width * WIDTH, read, x, units)
+
+
+cdef void mark_counted(const Data* data, const int64_t* order, Size count, Lanes* out) noexcept nogil:
+    cdef Size i
+    fill(out, ceil_div(count, WIDTH), 0)
+    for i in range(count):
+        (<real*>out)[i] = not data.weights or data.weights[order[i]] != 0

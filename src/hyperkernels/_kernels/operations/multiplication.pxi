@@ -58,10 +58,7 @@ cdef class MultiplicationOperation(Operation):
                 out[i] = fma(t.factor * first[i], second[i], out[i])
 
     cdef inline Lanes* cleared(self, const Visit* v, Tile tile) noexcept nogil:
-        cdef Span span = vectors_in(v.band, self.form, tile.width)
-        cdef int c
-        for c in range(tile.dim):
-            fill(tile.data + c * plane_size(&tile) + span.first, span.length, 0)
+        clear_span(&tile, vectors_in(v.band, self.form, tile.width))
         return tile.data
 
     cdef void forward(self, const Visit* v) noexcept nogil:

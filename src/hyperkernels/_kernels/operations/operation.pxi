@@ -10,7 +10,7 @@ from math import prod
 
 cdef enum:
     MAX_SOURCES = 2
-    MAX_PARAMETERS = 4
+    MAX_PARAMETERS = 5
 
 
 cdef struct Form:
@@ -56,6 +56,13 @@ cdef struct Strip:
     Size plane
 
 
+cdef struct Statistics:
+    # Whose statistics an operation that needs some takes, and what becomes of its running ones.
+    bint of_batch
+    bint moves  # them by its momentum
+    double share  # if not 0, pools them with those of the batch, which has this share of all
+
+
 cdef struct Visit:
     # What one operation sees of one tile.
     Tile x[MAX_SOURCES]
@@ -68,6 +75,7 @@ cdef struct Visit:
     const Lanes* bounds  # what `prepare_bounds` left
     Size capacity  # vectors in a plane of the notes and the room
     Size count  # samples
+    const Lanes* counted  # under the batch's statistics, 1 in each lane that counts; else NULL
     Band band
     Size picture  # in a sweep
     uint64_t key  # for random choices, which only training makes; otherwise 0
@@ -113,6 +121,12 @@ cdef void copy_span(const Tile* target, const Tile* source, Span span) noexcept 
         copy(target.data + c * n + span.first, source.data + c * n + span.first, span.length)
 
 
+cdef void clear_span(const Tile* target, Span span) noexcept nogil:
+    cdef int c
+    for c in range(target.dim):
+        fill(target.data + c * plane_size(target) + span.first, span.length, 0)
+
+
 cdef void add_span(const Tile* target, const Tile* source, Span span) noexcept nogil:
     cdef Size i, n = plane_size(source)
     cdef int c
@@ -151,12 +165,15 @@ cdef class Operation(Arena):
     cdef int parameter_count
     cdef Parameter parameters[MAX_PARAMETERS]
     cdef bint trainable
+    cdef int trained_count  # of the parameters, from the first; the rest are constants
 
     # In place, y already holds x[0], dy holds dx[0] for `tangent`, and dx[0] holds dy for
     # `backward`. Otherwise x outlasts the backward pass. Nothing may count on y doing so.
     cdef bint in_place
     cdef Division division
     cdef bint keeps_components  # `enclose` takes a radius per component too
+    cdef bint spans_positions  # so one vector of samples is enough to keep the registers busy
+    cdef Size tally_size  # doubles, if it needs sums over the whole batch
     cdef double cycles  # a rough cost of `forward` for one vector of samples
     cdef double bound_cycles  # and of `enclose`, beyond the passes for its centre and directions
 
@@ -169,6 +186,7 @@ cdef class Operation(Arena):
         if len(node.sources) != sources:
             raise ValueError(f"{node.kind} takes {sources} values, got {len(node.sources)}")
         self.node, self.source_count, self.trainable = node, sources, node.trainable
+        self.trained_count = len(node.names) if self.trainable else 0
         self.form = form_of(node.result.shape, node.result.dim)
         for k, source in enumerate(node.sources):
             self.sources[k] = source.number
@@ -184,7 +202,7 @@ cdef class Operation(Arena):
         return 0
 
     cdef int declare(self, int dim, Size rows, Size columns, bint as_it_stands) except -1:
-        """The node's next parameter. A matrix decays, and a row does not."""
+        """The node's next parameter. One `as_it_stands` needs no `pack` of its own."""
         cdef cnp.ndarray parts = self.node.parameters[self.parameter_count]
         cdef Parameter* p = &self.parameters[self.parameter_count]
         shape = (<object>parts).shape
@@ -221,6 +239,23 @@ cdef class Operation(Arena):
     cdef bint reconsider(self, const Strip* strip, Lanes* packed) noexcept nogil:
         """Whether these values call for another form. It notes that in the first packed vector."""
         return False
+
+    cdef void finish_packing(self, Lanes* packed) noexcept nogil:
+        """Work out what follows from all the parameters together, for predicting."""
+
+    cdef void tally_forward(self, const Visit* v, double* tally) noexcept nogil:
+        """This tile's part of the sums that `forward` needs of the batch."""
+
+    cdef void conclude_forward(
+        self, const double* tally, Lanes* packed, Statistics use
+    ) noexcept nogil:
+        """From the sums over all tiles, before any goes on."""
+
+    cdef void tally_backward(self, const Visit* v, double* tally) noexcept nogil:
+        """The same for `backward`, in the same place."""
+
+    cdef void conclude_backward(self, const double* tally, Lanes* packed) noexcept nogil:
+        pass
 
     cdef void forward(self, const Visit* v) noexcept nogil:
         """y from x."""

@@ -21,7 +21,8 @@ cdef class ProductOperation(WeightedOperation):
         self.read(node, 1)
         if self.form.positions != 1:
             raise ValueError(f"a product's result has no positions, got {node.result.shape}")
-        self.read_weights(units_of(self.given[0]), fast, direct, basis)
+        cdef Size inputs = units_of(self.given[0])
+        self.read_weights(inputs, fast, direct, basis, padded_row(inputs))
         cdef int dim = self.form.dim
         cdef Size bias_size = dim * self.parameters[<int>BIAS].row_size
         self.mixing = carve(&self.room_size, max(self.units, self.inputs, bias_size))

@@ -16,6 +16,7 @@ cdef struct Schemes:
     const Scheme* forward
     const Scheme* backward  # weights and output gradients to input gradients
     const Scheme* outer  # output gradients and inputs to weight gradients
+    const Scheme* outer_opposite  # the same with the inputs first
 
 
 cdef Schemes read_schemes(family) except *:
@@ -23,6 +24,7 @@ cdef Schemes read_schemes(family) except *:
         &(<Bilinear?>family.forward).scheme,
         &(<Bilinear?>family.backward).scheme,
         &(<Bilinear?>family.outer).scheme,
+        &(<Bilinear?>family.outer_opposite).scheme,
     )
 
 
@@ -36,19 +38,20 @@ cdef class WeightedOperation(Operation):
     cdef bint has_bias
     cdef Parcel packed_weights
 
-    cdef int read_weights(self, Size inputs, fast, direct, basis) except -1:
+    cdef int read_weights(self, Size inputs, fast, direct, basis, Size packed_row) except -1:
+        """`packed_row` is the vectors that a unit takes in each of the scheme's rows."""
         cdef int dim = self.form.dim
         self.fast, self.direct = read_schemes(fast), read_schemes(direct)
         if (self.fast.forward.dim, self.direct.forward.dim, self.given[0].dim) != (dim,) * 3:
             raise ValueError(f"a product's scheme and values must all have {dim} components")
         self.units, self.inputs = self.form.channels, inputs
-        self.has_bias = len(self.node.parameters) > 1
+        self.has_bias = "bias" in self.node.names
         carve(&self.packed_size, 1)  # says whether the direct scheme was chosen
         self.declare(dim, self.units, inputs, False)
         self.parameters[<int>WEIGHT].decays = True
         self.row_size = self.parameters[<int>WEIGHT].row_size
         cdef int rows = max(self.fast.forward.left.rows, self.direct.forward.left.rows)
-        self.packed_weights = carve(&self.packed_size, rows * self.units * self.row_size)
+        self.packed_weights = carve(&self.packed_size, rows * self.units * packed_row)
         if self.has_bias:
             self.declare(dim, 1, self.units, True)
         if basis is not None:

@@ -27,14 +27,14 @@ def lower_activation(
     elif f.unit_biases is not None:
         if len(f.unit_biases) != x.shape[0]:
             raise builder.error(f"has {len(f.unit_biases)} biases, but gets {x.shape[0]} inputs")
-        settings["constants"] = [np.reshape(f.unit_biases, (1, -1, 1))]
+        settings["constants"] = {"b": np.reshape(f.unit_biases, (1, -1, 1))}
     return builder.add("Activation", [x], soft=builder.training.is_fit, **settings)
 
 
 class ActivationLayer(Layer):
     """What an activation, or its name, becomes in a list of layers. Nothing in it is trained."""
 
-    kind, keeps_shape = "activation", True
+    kind = "activation"
 
     def __init__(self, activation: ActivationLike) -> None:
         self.activation = activation
@@ -46,6 +46,9 @@ class ActivationLayer(Layer):
     @activation.setter
     def activation(self, activation: ActivationLike) -> None:
         self._activation = find_activation(activation)
+
+    def keeps_channels(self) -> bool:
+        return True
 
     def lower(self, builder: Builder, x: Value) -> Value:
         return lower_activation(builder, x, self._activation)

@@ -21,7 +21,7 @@ KINDS: dict[str, type["Layer"]] = {}  # by their names in files
 
 class Layer:
     kind: ClassVar[str]  # its name in files
-    keeps_shape: ClassVar[bool] = False
+    whitens: ClassVar[bool] = False  # so the size of its output does not depend on the input's
     edits = 0  # so that a network sees when its graph is out of date
 
     def __init_subclass__(cls) -> None:
@@ -47,8 +47,12 @@ class Layer:
         return REAL, FLOAT32
 
     def input_shape(self) -> Shape | None:
-        """If it takes only one."""
+        """If it takes only one, but for positions of ANY_SIZE."""
         return None
+
+    def keeps_channels(self) -> bool:
+        """Whether the next layer's `input_shape` is also its own."""
+        return False
 
     def lower(self, builder: Builder, x: Value) -> Value:
         """Check the shape of x, and add the nodes that compute this layer."""
@@ -87,7 +91,12 @@ class Layer:
         (algebra, dtype), (own, parts) = common_numbers(layers), gate.read(x, "x")
         if not any(layer.parameters() for layer in layers):
             algebra, dtype = own, parts.dtype
-        builder = Builder(algebra, dtype, self.input_shape() or parts.shape[-2:-1] or (1,))
+        shape = self.input_shape()
+        if shape is None:  # one axis of samples, as far as there is more than one axis
+            shape = parts.shape[max(parts.ndim > 2, parts.ndim - 4) : -1] or (1,)
+        elif len(shape) > 1:
+            shape = sample_shape(parts, len(shape))
+        builder = Builder(algebra, dtype, shape)
         builder.lower(self, builder.given)
         if builder.undrawn:
             raise ValueError(f"{self!r} has no weights yet: an hk.Network with inputs= draws them")
@@ -97,9 +106,27 @@ class Layer:
         return f"{type(self).__name__}()"
 
 
+class UnitKeeper(Layer):
+    """A layer whose output has the units of its input."""
+
+    def wants(self, wanted: Units | None) -> Units | None:
+        return wanted
+
+    def settle(self, settling: Settling, given: Units | None, wanted: Units | None) -> Units | None:
+        return given
+
+
+def sample_shape(parts: Array, axes: int) -> Shape:
+    shape = parts.shape[-1 - axes : -1]
+    if len(shape) < axes or 0 in shape:
+        positions = "length" if axes == 2 else "rows, columns"
+        raise ValueError(f"x must have shape (samples, channels, {positions}), got {parts.shape[:-1]}")
+    return shape
+
+
 def chain_input_shape(layers: Sequence[Layer]) -> Shape | None:
     for layer in layers:
         shape = layer.input_shape()
-        if shape is not None or not layer.keeps_shape:
+        if shape is not None or not layer.keeps_channels():
             return shape
     return None

@@ -31,7 +31,7 @@ class Concat(Join):
         for branch in self.branches:
             own = slice(start, start + (settling.shapes[branch[-1]][1] if branch else reads)[0])
             written = settling.chain(
-                branch, given, wanted and Units(wanted.centre[own], wanted.spread[own])
+                branch, given, wanted and wanted.of(own)
             )
             if written is not None:
                 centre[own] = gate.embedded(written.centre, settling.algebra)

@@ -70,12 +70,18 @@ class Dense(WeightedLayer):
         return (self.inputs,) if self._parts else None
 
     def lower(self, builder: Builder, x: Value) -> Value:
+        if len(x.shape) > 1:
+            raise builder.error(
+                f"takes no positions, but {builder.maker_of(x)} has shape {x.shape}: "
+                "put hk.Flatten() or hk.AvgPool() before it"
+            )
         if not self._parts:
             return builder.postpone(x, (self.outputs,), (self.outputs, *x.shape))
-        if x.shape != (self.inputs,):
+        if x.shape != (self.inputs,) and not builder.guesses_units:
             raise builder.error(
                 f"takes {self.inputs} inputs, but {builder.maker_of(x)} has {x.shape[0]}"
             )
+        builder.guesses_units = False
         x = builder.to_standard(x, builder.units().inputs)
         y = builder.add("Product", [x], (self.outputs,), **self._product_arguments(builder))
         y = builder.to_callers(y, builder.units().outputs)
@@ -111,6 +117,4 @@ class Dense(WeightedLayer):
         return layer
 
     def __repr__(self) -> str:
-        size = f"{self._algebra.name}, {self.inputs} -> " if self._parts else ""
-        options = ", normalize=True" * bool(self.normalize) + self._options()
-        return f"Dense({size}{self.outputs}, {self._activation.name}{options})"
+        return self._describe(", normalize=True" * bool(self.normalize))

@@ -4,19 +4,18 @@ from typing import Self
 
 from hyperkernels._checks import real_number
 from hyperkernels.networks.files.records import Reader, Record, Writer
-from hyperkernels.networks.layers.base import Layer
+from hyperkernels.networks.layers.base import UnitKeeper
 from hyperkernels.networks.lowering import Builder
 from hyperkernels.networks.nodes import Value
-from hyperkernels.networks.units import Settling, Units
 
 
-class Dropout(Layer):
+class Dropout(UnitKeeper):
     """In `fit`, zeroes each whole number with probability `rate`, and scales up the rest.
 
     Every other call sees it as the identity.
     """
 
-    kind, keeps_shape = "dropout", True
+    kind = "dropout"
 
     def __init__(self, rate: float) -> None:
         self.rate = rate
@@ -36,11 +35,8 @@ class Dropout(Layer):
             return x
         return builder.add("Dropout", [x], rate=self._rate)
 
-    def wants(self, wanted: Units | None) -> Units | None:
-        return wanted
-
-    def settle(self, settling: Settling, given: Units | None, wanted: Units | None) -> Units | None:
-        return given
+    def keeps_channels(self) -> bool:
+        return True
 
     def record(self, writer: Writer) -> Record:
         return {"rate": self._rate}

@@ -1,6 +1,7 @@
 """What layers with parameters share: an activation, and the way that `fit` changes them."""
 
 import zlib
+from typing import ClassVar
 
 import numpy as np
 
@@ -23,8 +24,10 @@ from hyperkernels.networks.units import LayerUnits
 class TrainedLayer(Layer):
     """Its `_parts` are empty until a network draws them, if it was given only a size."""
 
+    real_parameters: ClassVar[tuple[str, ...]] = ("activation_bias",)  # in any algebra
     _algebra: Algebra
     _parts: Parameters
+    _constants: Parameters = {}  # arrays that `fit` may change, but not by a gradient
     _drawn: list[int] | None = None
 
     def __init__(self, activation: ActivationLike, trainable: bool) -> None:
@@ -48,12 +51,17 @@ class TrainedLayer(Layer):
 
     def as_numbers(self, name: str, parts: Array, algebra: Algebra) -> Numbers:
         """A parameter, or its gradient, as users see it."""
-        return parts[:, 0] if name == "activation_bias" else gate.wrap(algebra, parts.view())
+        return parts[..., 0] if name in self.real_parameters else gate.wrap(algebra, parts.view())
+
+    def shaped(self, matrices: Parameters) -> Parameters:
+        """From the kernels' matrices of parts, in the shapes of its own arrays."""
+        own = self._parts | self._constants
+        return {k: m.reshape(*own[k].shape[:-1], m.shape[-1]) for k, m in matrices.items()}
 
     def real_count(self, algebra: Algebra) -> int:
         """Of its parameters. A real layer is trained in the network's algebra."""
         return sum(
-            parts.size if name == "activation_bias" else parts[..., 0].size * algebra.dim
+            parts.size if name in self.real_parameters else parts[..., 0].size * algebra.dim
             for name, parts in self._parts.items()
         )
 
@@ -128,7 +136,9 @@ class TrainedLayer(Layer):
     def keep(self, trained: Parameters | None, units: LayerUnits, algebra: Algebra) -> None:
         """A fit has ended. A frozen layer gets None."""
         if trained is not None:
-            self._parts, self._algebra = self.in_callers_units(trained, units, algebra), algebra
+            folded, self._algebra = self.in_callers_units(trained, units, algebra), algebra
+            self._parts = {name: folded[name] for name in self._parts}
+            self._constants = {name: folded.get(name, old) for name, old in self._constants.items()}
             inputs, outputs = units.inputs or self.units.inputs, units.outputs or self.units.outputs
             self.units = LayerUnits(inputs, outputs)
         self.is_drawn = False  # the other layers have now been fitted to a frozen one, too

@@ -99,6 +99,10 @@ class WeightedLayer(TrainedLayer):
             return gate.wrap(self.algebra, parts.astype(self._part("weight").dtype))
 
     @property
+    def inputs(self) -> int:
+        raise NotImplementedError
+
+    @property
     def outputs(self) -> int:
         return self._size
 
@@ -147,9 +151,9 @@ class WeightedLayer(TrainedLayer):
     def _is_linear(self) -> bool:
         return self._activation.name == "identity"
 
-    def _over_columns(self, units: LayerUnits) -> LayerUnits:
-        """With the input's units for each column of the weight's matrix."""
-        return units
+    def _by_rows(self, units: LayerUnits) -> list[tuple[slice, LayerUnits]]:
+        """Groups of rows of the weight's matrix, each with the units of its columns and rows."""
+        return [(slice(None), units)]
 
     def wants(self, wanted: Units | None) -> Units | None:
         return self.units.inputs
@@ -166,16 +170,16 @@ class WeightedLayer(TrainedLayer):
         if not (takes_units or any(units)):
             settling.parameters[self] = self._parts
             return None
-        weight, bias = self._as_matrices(self._parts, algebra)
+        weight, bias = (a.astype(np.float64) for a in self._as_matrices(self._parts, algebra))
         if takes_units:  # such weights are meant for standard units
             taken = (given, wanted if is_linear else None)
             units = LayerUnits(*(each and each.usable("bias" in self._parts) for each in taken))
-            if given and "bias" in self._parts:  # a constant column's weights would never train
-                columns = self._over_columns(LayerUnits(given)).inputs
-                assert columns is not None
-                weight = weight * (columns.spread > 0)[..., None]
+            for rows, (columns, _) in self._by_rows(LayerUnits(given)):
+                if columns and "bias" in self._parts:  # a constant column's would never train
+                    weight[rows, columns.spread == 0] = 0
         else:
-            weight, bias = self._over_columns(units).to_standard(algebra, weight, bias)
+            for rows, own in self._by_rows(units):
+                weight[rows], bias[rows] = own.to_standard(algebra, weight[rows], bias[rows])
         settling.units[self] = units
         settling.parameters[self] = self._from_matrices(self._parts, weight, bias)
         return units.outputs
@@ -193,9 +197,10 @@ class WeightedLayer(TrainedLayer):
         self, trained: Parameters, units: LayerUnits, algebra: Algebra
     ) -> Parameters:
         if any(units):
-            weight, bias = self._as_matrices(trained, algebra)
-            folded = self._over_columns(units).to_callers(algebra, weight, bias, weight.dtype)
-            trained = self._from_matrices(trained, *folded)
+            weight, bias = (a.copy() for a in self._as_matrices(trained, algebra))
+            for rows, own in self._by_rows(units):
+                weight[rows], bias[rows] = own.to_callers(algebra, weight[rows], bias[rows])
+            trained = self._from_matrices(trained, weight, bias)
         return {name: parts.copy() for name, parts in trained.items()}
 
     # Files.
@@ -212,9 +217,11 @@ class WeightedLayer(TrainedLayer):
         weight = reader.numbers(record, "weight")
         return weight, reader.numbers(record, "bias") if flag(record, "has_bias") else False
 
-    def _options(self) -> str:
+    def _describe(self, options: str) -> str:
+        size = f"{self._algebra.name}, {self.inputs} -> " if self._parts else ""
         has_bias = "bias" in self._parts if self._parts else not _is_false(self._first_bias)
-        return ", bias=False" * (not has_bias) + ", trainable=False" * (not self.trainable)
+        options += ", bias=False" * (not has_bias) + ", trainable=False" * (not self.trainable)
+        return f"{type(self).__name__}({size}{self.outputs}, {self._activation.name}{options})"
 
 
 def _own_copy(bias: Numbers, units: int) -> tuple[Algebra, Array]:

@@ -11,7 +11,9 @@ from hyperkernels.algebras.algebra import REAL
 from hyperkernels.algebras.frames import column_names
 from hyperkernels.algebras.gate import Numbers
 from hyperkernels.algebras.hyperarray import HyperArray
+from hyperkernels.networks.graph import Graph
 from hyperkernels.networks.labels import as_labels, distinct, encode, slabs
+from hyperkernels.networks.nodes import Shape
 from hyperkernels.networks.predictor import Predictor
 from hyperkernels.networks.program import Program
 from hyperkernels.networks.tables import Targets, require_finite_table
@@ -26,8 +28,12 @@ class Problem(NamedTuple):
     targets: Targets | None
 
 
-def pose(net: Predictor, y: Any, loss: str | None, classes: Any = None) -> Problem:
-    outputs = net.program().graph.output.shape[0]
+def pose(net: Predictor, x: Numbers, y: Any, loss: str | None, classes: Any = None) -> Problem:
+    program = net.program_for(x)
+    (outputs, *positions), leading = program.graph.output.shape, program.samples(x)[1]
+    y = y if positions else _in_one_row(y, leading)
+    if loss is None and positions:
+        loss = "squared"
     if loss is None:
         is_classifier = classes is not None or getattr(net.readout, "classes", None) is not None
         is_classifier |= net.fixed_classes is not None and net.targets is None
@@ -35,9 +41,9 @@ def pose(net: Predictor, y: Any, loss: str | None, classes: Any = None) -> Probl
     if one_of("loss", loss, ("cross_entropy", "squared")) == "squared":
         _require_same_order(y, net.targets)
         algebra, parts = gate.read(y, "y")
-        targets = Targets(parts.ndim == 2, algebra is REAL, column_names(y))
-        return Problem(net.program(), None, targets)
-    program, rule = net.with_readout()
+        is_flat = parts.ndim == 1 + (len(leading) + len(positions) if positions else 1)
+        return Problem(program, None, Targets(is_flat, algebra is REAL, column_names(y)))
+    program, rule = net.with_readout(program)
     if rule.classes is not None:
         known = rule.classes
     elif classes is not None:
@@ -47,6 +53,16 @@ def pose(net: Predictor, y: Any, loss: str | None, classes: Any = None) -> Probl
     else:
         known = _classes_in(y, rule.class_count, outputs)
     return Problem(program, known, None)
+
+
+def _in_one_row(values: Any, leading: Shape) -> Any:
+    """What belongs to samples on several axes, with those as one."""
+    if len(leading) < 2 or values is None:
+        return values
+    values = values if isinstance(values, HyperArray) else gate.unmasked(values, "y")
+    if values.shape[: len(leading)] != leading:
+        raise ValueError(f"x has samples {leading}, so wanted such a shape first, got {values.shape}")
+    return values.reshape(math.prod(leading), *values.shape[len(leading) :])
 
 
 def _classes_in(y: Any, count: int, outputs: int) -> Array:
@@ -109,6 +125,7 @@ def _require_same_order(y: Any, targets: Targets | None) -> None:
 
 
 class Data(NamedTuple):
+    size: int  # samples
     x: Array
     y: Array  # targets, or class numbers as (samples, 1, 1)
     weights: Array | None  # with mean 1
@@ -127,34 +144,49 @@ class Data(NamedTuple):
         shares = totals[totals > 0] / totals.sum()
         return float(-shares @ np.log(shares))
 
-    def thinned(self, count: int) -> "Data":
-        """A view of about this many samples, evenly spread, the heaviest among them."""
-        step = math.ceil(len(self.x) / count)
-        rows = slice(0 if self.weights is None else self.weights.argmax() % step, None, step)
-        y, weights = self.y[rows], None if self.weights is None else _mean_one(self.weights[rows])
-        moments = self.y_moments and Moments.of(y, weights)
-        return self._replace(x=self.x[rows], y=y, weights=weights, y_moments=moments)
+    def thinned(self, count: int, graph: Graph) -> "Data":
+        """A view of about this many samples, evenly spread along their first axis."""
+        step, leading = math.ceil(self.size / count), self.x.shape[: -1 - len(graph.given.shape)]
+
+        def rows(values: Array) -> Array:
+            heaviest = 0 if self.weights is None else self.weights.argmax() * leading[0] // self.size
+            return values[heaviest % step :: step]
+
+        x, y = rows(self.x), self.y
+        if y.shape[: len(leading)] == leading:
+            y = rows(y)
+        else:
+            y = rows(y.reshape(*leading, *y.shape[1:])).reshape(-1, *y.shape[1:])
+        weights = self.weights
+        if weights is not None:
+            weights = _mean_one(rows(weights.reshape(leading)).ravel()).astype(weights.dtype)
+        moments = self.y_moments and Moments.of(y, graph.output.shape, weights)
+        size = len(x) * math.prod(leading[1:])
+        return self._replace(size=size, x=x, y=y, weights=weights, y_moments=moments)
 
 
 def read_data(
     problem: Problem, x: Numbers, y: Any, sample_weight: Any = None, class_weight: Any = None
 ) -> Data:
     program, classes, _ = problem
-    samples, shape = program.samples(x)
-    if len(shape) != 1 or not len(samples):
+    (samples, leading), graph = program.samples(x), program.graph
+    count = math.prod(leading)
+    if not (leading and count):
         raise ValueError(
-            f"x must be (samples, inputs) with at least one sample, got samples {shape}"
+            f"x must have an axis of samples with at least one sample, got samples {leading}"
         )
+    if len(graph.output.shape) == 1:
+        y = _in_one_row(y, leading)
     if classes is None:
-        wanted = _read_targets(problem, y, len(samples))
+        wanted = _read_targets(problem, y, leading if len(graph.output.shape) > 1 else (count,))
     else:
         numbers = _hot_columns(y, classes) if _has_rows(y) else encode(as_labels(y, "y"), classes)
         wanted = numbers[:, None, None]
-    if len(wanted) != len(samples):
-        raise ValueError(f"x has {len(samples)} samples, but y has {len(wanted)}")
+        if len(wanted) != count:
+            raise ValueError(f"x has {count} samples, but y has {len(wanted)}")
     weights = by_class = None
     if sample_weight is not None:
-        weights = _read_weights(sample_weight, "sample_weight", len(samples))
+        weights = _read_weights(_in_one_row(sample_weight, leading), "sample_weight", count)
     if class_weight is not None:
         if classes is None:
             raise ValueError("class_weight needs class labels, but y holds targets")
@@ -162,24 +194,31 @@ def read_data(
         weights = by_class[numbers] if weights is None else weights * by_class[numbers]
     if weights is not None:
         weights = _mean_one(weights).astype(program.dtype)
-    x_moments = _finite_moments("x", x, samples, weights)
-    y_moments = _finite_moments("y", y, wanted, weights) if classes is None else None
-    return Data(samples, wanted, weights, by_class, x_moments, y_moments)
+    x_moments, y_moments = _finite_moments("x", x, samples, graph.given.shape, weights), None
+    if classes is None:
+        y_moments = _finite_moments("y", y, wanted, graph.output.shape, weights)
+    return Data(count, samples, wanted, weights, by_class, x_moments, y_moments)
 
 
-def _finite_moments(name: str, given: Any, parts: Array, weights: Array | None) -> Moments:
-    moments = Moments.of(parts, weights)
-    require_finite_table(name, given, parts, ~np.isfinite(moments.variance))
+def _finite_moments(name: str, given: Any, parts: Array, shape: Shape, weights: Array | None) -> Moments:
+    moments = Moments.of(parts, shape, weights)
+    require_finite_table(name, given, parts, -1 - len(shape), ~np.isfinite(moments.variance))
     return moments
 
 
-def _read_targets(problem: Problem, y: Any, count: int) -> Array:
+def _read_targets(problem: Problem, y: Any, leading: Shape) -> Array:
+    """One output, or one channel, needs no axis."""
     _require_same_order(y, problem.targets)
-    wanted = gate.read_as(y, problem.program.algebra, "y")
-    units = problem.program.graph.output.shape[0]
-    if wanted.shape[1:-1] not in ((units,), () if units == 1 else (units,)) or wanted.ndim < 2:
-        raise ValueError(f"targets must have shape {(count, units)}, got {wanted.shape[:-1]}")
-    return wanted[:, None] if wanted.ndim == 2 else wanted
+    wanted, shape = gate.read_as(y, problem.program.algebra, "y"), problem.program.graph.output.shape
+    given = wanted.shape[:-1]
+    if shape[0] == 1 and len(given) == len(leading) + len(shape) - 1:
+        wanted = np.expand_dims(wanted, len(leading))
+    if wanted.shape[len(leading) : -1] != shape or not given:
+        raise ValueError(f"targets must have shape {(*leading, *shape)}, got {given}")
+    if given[: len(leading)] != leading:
+        count = math.prod(given[: len(leading)])
+        raise ValueError(f"x has {math.prod(leading)} samples, but y has {count}: shape {given}")
+    return wanted
 
 
 def _hot_columns(y: Any, classes: Array) -> Array:

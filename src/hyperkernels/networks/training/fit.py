@@ -51,7 +51,8 @@ def fit(
     """Train from the current weights, and return the `History`.
 
     Args:
-        x: (samples, inputs). It is read a batch at a time, in either precision, with any strides.
+        x: (samples, inputs), or (samples, channels, *positions). It is read a batch at a time, in
+            either precision, with any strides. Samples may lie on several leading axes.
         y: Class labels (one-dimensional integers, booleans or strings), or targets.
         loss: "cross_entropy" or "squared", if `y` does not make it plain.
         optimizer: "adam" or "sgd".
@@ -85,7 +86,7 @@ def fit(
     Warns:
         NoProgressWarning: If a fit that does not resume ends no better than a constant.
     """
-    problem = pose(self, y, loss, classes)
+    problem = pose(self, x, y, loss, classes)
     data = read_data(problem, x, y, sample_weight, class_weight)
     shuffle_key, split_key = np.random.default_rng(seed).integers(1, 2**62, 2).tolist()
     columns = problem.program.columns or column_names(x)
@@ -114,21 +115,24 @@ def fit(
     }
     _require_trainable(self)
     if standardize:
-        training, unit = in_standard_units(self, data)
+        training, unit = in_standard_units(self, problem.program.graph.given.shape, data)
     else:
-        training, unit = in_callers_units(self, only_trainable=True)._replace(is_fit=True), 1.0
+        training, unit = in_callers_units(self, only_trainable=True), 1.0
+        training = training._replace(is_fit=True, by_batch=True)
     objective = Objective(
-        self.graph_for(training), training, problem.program.rule, batch_size, unit
+        self.graph_for(training, problem.program.graph), training, problem.program.rule, batch_size, unit
     )
     run = Run(self, objective, part, recipe, epochs, settings=(optimizer, bool(standardize)))
+    run.estimates = not resume  # a fit in many short calls is better served by the moving ones
     if state is not None:
         run.resume(state)
     try:
         with progress_bar(progress, "fit") as report:
             history = run.all(report) if held_out is None else run.best(held_out, waiting, report)
+        run.settle_statistics(batch_size)
         run.judge(history, warns=not resume)
     finally:
-        self.optimizer_state = run.finish(steps_in_an_epoch=math.ceil(count / batch_size))
+        self.optimizer_state = run.finish(batch_size)
         self.columns, self.targets = columns, problem.targets
         if problem.classes is not None:
             self.fixed_classes = problem.classes
@@ -142,10 +146,10 @@ def _fraction(name: str, value: Any) -> float:
 
 
 def _depth(graph: Graph) -> int:
-    """The most layers with weights that a signal goes through."""
+    """The most matrices of weights that a signal goes through."""
     depths = [0]
     for node in graph.nodes:
-        depths.append(max(depths[x.number] for x in node.sources) + ("weight" in node.names))
+        depths.append(max(depths[x.number] for x in node.sources) + ("fast" in node.settings))
     return max(1, depths[-1])
 
 

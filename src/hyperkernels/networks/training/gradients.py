@@ -29,22 +29,24 @@ def gradients(
     loss: str | None = None,
     sample_weight: Any = None,
     class_weight: Any = None,
+    training: bool = False,
 ) -> tuple[float, list[Gradient]]:
     """The mean loss, and a gradient for each layer with parameters, depth first.
 
     Each has `.weight`, `.bias` and `.activation_bias`. The arguments are those of `fit`. It sees
-    the network as it predicts. For complex numbers the convention is PyTorch's.
+    the network as it predicts; with `training`, a `BatchNorm` takes the statistics of x, and still
+    nothing is updated. For complex numbers the convention is PyTorch's.
     """
-    problem = pose(self, y, loss)
+    problem = pose(self, x, y, loss)
     data = read_data(problem, x, y, sample_weight, class_weight)
-    training, program = in_callers_units(self, only_trainable=False), problem.program
-    graphs = self.lowered().graphs
-    if "gradients" not in graphs:
-        graphs["gradients"] = self.graph_for(training)
-    objective = Objective(
-        graphs["gradients"], training, program.rule, min(len(data.x), _BATCH_SIZE)
-    )
-    value = objective.loss(objective.samples(Part.whole(data)), differentiating=True)
+    program = problem.program
+    how = in_callers_units(self, only_trainable=False)._replace(by_batch=bool(training))
+    lowered = self.lowered(program.graph.given.shape)
+    if how.by_batch not in lowered.graphs:
+        lowered.graphs[how.by_batch] = self.graph_for(how, lowered.program.graph)
+    batch_size = data.size if how.by_batch else min(data.size, _BATCH_SIZE)
+    objective = Objective(lowered.graphs[how.by_batch], how, program.rule, batch_size)
+    value = objective.loss(objective.samples(Part.whole(data)), differentiating=True, by_batch=how.by_batch)
     found, results = objective.by_layer(objective.read("GRADIENT")), []
     for layer in self.trained_layers():
         numbers = {

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from hyperkernels._checks import Array, allocate
 from hyperkernels._kernels import modules
 from hyperkernels.networks.graph import Graph
@@ -36,17 +38,21 @@ class Objective:
         self.parameters = self.kernels.Parameters(self.graph.model())
         compiled = rule and rule.compiled(graph.dtype)
         self.kernel = self.kernels.Objective(self.parameters, compiled, batch_size)
-        dims = {"activation_bias": 1}  # a real layer's other parameters are trained in the algebra
         self.entries = [
-            (node.layer, name, (*array.shape[:2], dims.get(name, graph.algebra.dim)))
+            (node.layer, name, self._trained_shape(node.layer, name, array))
             for node in self.graph.nodes
             if node.trainable
-            for name, array in zip(node.names, node.parameters, strict=True)
+            for name, array in zip(node.names, node.parameters, strict=False)
         ]
+
+    def _trained_shape(self, layer: AnyLayer, name: str, array: Array) -> tuple[int, ...]:
+        """A real layer is trained in the network's algebra."""
+        return (*array.shape[:2], 1 if name in layer.real_parameters else self.graph.algebra.dim)
 
     def samples(self, part: Part) -> "Samples":
         data = part.data
         return self.kernels.Samples(
+            self.graph.model(),
             x=data.x,
             y=data.y,
             weights=data.weights,
@@ -55,8 +61,8 @@ class Objective:
             target_unit=self.target_unit,
         )
 
-    def loss(self, samples: "Samples", differentiating: bool = False) -> float:
-        return self.kernel.evaluate(samples, differentiating) * self.target_unit**2
+    def loss(self, samples: "Samples", differentiating: bool = False, by_batch: bool = False) -> float:
+        return self.kernel.evaluate(samples, differentiating, by_batch) * self.target_unit**2
 
     def read(self, slot: str) -> list[Array]:
         return self._read(self.parameters, slot)
@@ -73,13 +79,29 @@ class Objective:
     def write(self, slot: str, arrays: list[Array]) -> None:
         self.parameters.exchange(self.kernels.Slot[slot], arrays, False)
 
+    @property
+    def measuring_nodes(self) -> list[int]:
+        """Those with running statistics that move."""
+        return [k for k, node in enumerate(self.graph.nodes) if node.settings.get("by_batch")]
+
+    def statistics(self) -> dict[AnyLayer, Parameters]:
+        """Each layer's running ones as they stand, unless they are not finite."""
+        found = {}
+        for k in self.measuring_nodes:
+            node = self.graph.nodes[k]
+            own = {
+                name: self.parameters.constant(k, index)
+                for index, name in enumerate(node.constant_names, len(node.names))
+                if name.startswith("running_")
+            }
+            if all(np.isfinite(array).all() for array in own.values()):
+                found[node.layer] = node.layer.shaped(own)
+        return found
+
     def by_layer(self, arrays: list[Array]) -> dict[AnyLayer, Parameters]:
         """In each layer's own shapes. A layer that appears twice gets the sum."""
         found: dict[AnyLayer, Parameters] = {}
         for (layer, name, _), array in zip(self.entries, arrays, strict=True):
-            own, array = found.setdefault(layer, {}), array.reshape(self._shape(layer, name))
+            own = found.setdefault(layer, {})
             own[name] = own[name] + array if name in own else array
-        return found
-
-    def _shape(self, layer: AnyLayer, name: str) -> tuple[int, ...]:
-        return (*self.training.parameters[layer][name].shape[:-1], -1)
+        return {layer: layer.shaped(own) for layer, own in found.items()}

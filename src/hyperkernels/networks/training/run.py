@@ -18,6 +18,7 @@ from hyperkernels.networks.training.validation import Part
 from hyperkernels.networks.units import LayerUnits
 
 _BLOWN_UP = 10  # times the loss of a constant, and that of the starting weights
+_ESTIMATING_SAMPLES = 256, 4096  # between these, a sixteenth of all that the fit has seen
 _LEARNED = 0.98  # of a constant's loss; fitting noise alone gets about this far
 
 
@@ -50,11 +51,13 @@ class Run:
     ) -> None:
         self.net, self.objective, self.recipe, self.settings = net, objective, recipe, settings
         self.data, self.samples = part.data, objective.samples(part)
+        self.count = len(part.chosen)
         self.kernel = objective.kernels.Epochs(objective.kernel)
         self.losses = np.zeros(epochs)
         self.earlier_epochs = 0
         self.kept: list[Array] | None = None
         self.diverged = False
+        self.estimates = True
 
     def resume(self, state: OptimizerState) -> None:
         """A layer that the last fit did not train starts afresh."""
@@ -92,13 +95,31 @@ class Run:
         folded = layer.in_callers_units(trained, self._units(layer), self.objective.graph.algebra)
         return all(np.array_equal(parts, layer.parameters()[k]) for k, parts in folded.items())
 
-    def finish(self, steps_in_an_epoch: int) -> OptimizerState | None:
+    def settle_statistics(self, batch_size: int) -> None:
+        """Estimate the running ones afresh, once: they lag behind the weights."""
+        if not (self.estimates and self.objective.measuring_nodes):
+            return
+        self.estimates, (least, most) = False, _ESTIMATING_SAMPLES
+        count = min(max(least, self.kernel.steps * batch_size // 16), most, self.count)
+        self.objective.write("CURRENT", self.kept or self.objective.read("CURRENT"))
+        self.objective.kernel.estimate(self.samples, count, self.recipe["seed"] | 1)
+
+    def _keep(self, weights: list[Array]) -> None:
+        objective = self.objective
+        trained, statistics = objective.by_layer(weights), objective.statistics()
+        for layer in self.net.trained_layers():
+            own = objective.training.parameters.get(layer)
+            own = own and {**own, **trained[layer], **statistics.get(layer, {})}
+            layer.keep(own, self._units(layer), objective.graph.algebra)
+
+    def finish(self, batch_size: int) -> OptimizerState | None:
         """Put the weights into the layers, however the fit ended."""
         objective = self.objective
         weights = self.kept or objective.read("CURRENT")
-        trained = objective.by_layer(weights)
-        for layer in self.net.trained_layers():
-            layer.keep(trained.get(layer), self._units(layer), objective.graph.algebra)
+        try:
+            self.settle_statistics(batch_size)
+        finally:
+            self._keep(weights)
         if self.diverged:
             return None
         keys = [(layer, name) for layer, name, _ in objective.entries]
@@ -107,7 +128,7 @@ class Run:
         return OptimizerState(
             self.settings,
             self.kernel.updates,
-            self.earlier_epochs + self.kernel.steps // steps_in_an_epoch,
+            self.earlier_epochs + self.kernel.steps // math.ceil(self.count / batch_size),
             {slot: dict(zip(keys, arrays, strict=True)) for slot, arrays in slots.items()},
         )
 
@@ -173,7 +194,7 @@ class Run:
 
     def _warn_unless_learned(self) -> None:
         """An epoch's mean lags behind its end, so look at the kept weights on a few samples."""
-        few = self.data.thinned(max(256, len(self.data.x) // 32))
+        few = self.data.thinned(min(max(256, self.data.size // 32), 4096), self.objective.graph)
         ended = self._loss(few, self.kept)
         if ended >= _LEARNED * few.constant_loss():
             warnings.warn(

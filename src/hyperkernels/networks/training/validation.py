@@ -18,7 +18,7 @@ class Part(NamedTuple):
 
     @staticmethod
     def whole(data: Data) -> "Part":
-        return Part(data, range(len(data.x)))
+        return Part(data, range(data.size))
 
 
 def split(problem: Problem, data: Data, validation: Any, key: int) -> tuple[Part, Part | None]:
@@ -27,7 +27,7 @@ def split(problem: Problem, data: Data, validation: Any, key: int) -> tuple[Part
     if isinstance(validation, tuple | list) and len(validation) in (2, 3):
         x, y, weights = (*validation, None)[:3]
         return Part.whole(data), Part.whole(read_data(problem, x, y, weights, data.by_class))
-    name, total = "validation, if not (x, y) or (x, y, weights),", len(data.x)
+    name, total = "validation, if not (x, y) or (x, y, weights),", data.size
     if real_number(name, validation, least=0) >= 1:
         raise ValueError(f"{name} must be below 1, got {validation!r}")
     held = math.ceil(total * validation)

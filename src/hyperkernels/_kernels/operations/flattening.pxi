@@ -1,0 +1,11 @@
+# Positions become units, which in a tile they already are.
+
+cdef class FlatteningOperation(Operation):
+    def __init__(self, node):
+        self.read(node, 1)
+        if (self.given[0].dim, units_of(self.given[0])) != (self.form.dim, units_of(self.form)):
+            raise ValueError(f"cannot flatten {node.sources[0].shape} to {node.result.shape}")
+        self.in_place = self.keeps_components = True
+
+    cdef void enclose(self, Visit* v, Enclosure* x, Enclosure* y) noexcept nogil:
+        pass

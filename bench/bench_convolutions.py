@@ -15,7 +15,8 @@ DESIGNS = conv_peers.DESIGNS | {
 }
 cases = pytest.mark.parametrize(
     "design, algebra",
-    [(design, "complex") for design in DESIGNS] + [("image", "quaternion"), ("image", "hyperbolic")],
+    [(design, "complex") for design in DESIGNS]
+    + [("image", "quaternion"), ("image", "hyperbolic")],
 )
 BATCHES = 16
 
@@ -34,7 +35,10 @@ class Case:
     def features(self, whiten=False):
         layers = []
         for (weight, bias), (_, _, pool) in zip(self.numbers, self.blocks, strict=False):
-            layers += [hk.Conv(weight, bias), hk.BatchNorm("split_relu") if whiten else "split_relu"]
+            layers += [
+                hk.Conv(weight, bias),
+                hk.BatchNorm("split_relu") if whiten else "split_relu",
+            ]
             layers += [hk.AvgPool(pool)] * (pool > 1)
         return layers
 

@@ -10,7 +10,18 @@ import torch.nn.functional as F
 from support import table
 
 import hyperkernels as hk
-from hyperkernels import AvgPool, BatchNorm, Concat, Conv, Dense, Dropout, Flatten, MaxPool, Product, Sum
+from hyperkernels import (
+    AvgPool,
+    BatchNorm,
+    Concat,
+    Conv,
+    Dense,
+    Dropout,
+    Flatten,
+    MaxPool,
+    Product,
+    Sum,
+)
 
 
 class Design(NamedTuple):
@@ -113,12 +124,18 @@ class Reference:
     def conv(self, layer, x):
         held, axes, dim = self.held(layer), x.ndim - 3, x.shape[-1]
         weight = torch.einsum("oi...a,abk->okib...", held["weight"], self.table)
-        stride, dilation = (np.broadcast_to(n, axes).tolist() for n in (layer.stride, layer.dilation))
+        stride, dilation = (
+            np.broadcast_to(n, axes).tolist() for n in (layer.stride, layer.dilation)
+        )
         pads = []
-        for n, k, s, d in zip(x.shape[2:], weight.shape[4:], stride, dilation):
+        for n, k, s, d in zip(x.shape[2:-1], weight.shape[4:], stride, dilation, strict=True):
             extent = (k - 1) * d + 1
             total = max(0, (-(-n // s) - 1) * s + extent - n)
-            named = {"same": (total // 2, total - total // 2), "valid": (0, 0), "causal": (extent - 1, 0)}
+            named = {
+                "same": (total // 2, total - total // 2),
+                "valid": (0, 0),
+                "causal": (extent - 1, 0),
+            }
             if isinstance(layer.padding, str):
                 ends = named[layer.padding]
             else:
@@ -128,7 +145,9 @@ class Reference:
         fill = torch.tensor(hk.parts(layer.fill), dtype=x.dtype).reshape(-1, *[1] * axes)
         padded = F.pad(x.movedim(-1, 2).flatten(1, 2) - fill, pads) + fill
         correlate = F.conv1d if axes == 1 else F.conv2d
-        z = correlate(padded, weight.flatten(2, 3).flatten(0, 1), None, stride, 0, dilation, layer.groups)
+        z = correlate(
+            padded, weight.flatten(2, 3).flatten(0, 1), None, stride, 0, dilation, layer.groups
+        )
         z = z.unflatten(1, (-1, dim)).movedim(2, -1)
         if "bias" in held:
             z = z + held["bias"].reshape(-1, *[1] * axes, dim)

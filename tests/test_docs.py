@@ -8,6 +8,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+import scipy.io
 
 import hyperkernels as hk
 
@@ -44,11 +45,23 @@ def write_amplifier_signals():
             np.savetxt(f"{part}_{side}.csv", hk.parts(signal), delimiter=",", header="I,Q")
 
 
+def write_radar_image():
+    rng, truth = np.random.default_rng(0), np.repeat([[1, 0, 2]], 20, axis=1).repeat(40, axis=0)
+    scipy.io.savemat("Flevoland_gt.mat", {"gt": truth})
+    Path("T3").mkdir()
+    products = [f"{pair}_{part}" for pair in (12, 13, 23) for part in ("real", "imag")]
+    for name in [11, 22, 33, *products]:
+        ((1 + truth) * rng.random(truth.shape)).astype("<f4").tofile(f"T3/T{name}.bin")
+
+
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
 def test_an_example_ends_in_a_picture(script, monkeypatch):
     arguments = {"huge_sweep": ["--side", "2048"], "amplifier": [".", "--skip-torch"]}
     if script.stem == "amplifier":
         write_amplifier_signals()
+    if script.stem == "radar":
+        write_radar_image()
+        arguments["radar"] = [".", "--epochs", "3"]
     monkeypatch.setattr(sys, "argv", [str(script), *arguments.get(script.stem, [])])
     runpy.run_path(str(script), run_name="__main__")
     assert plt.imread(f"{script.stem}.png").std() > 0

@@ -36,12 +36,12 @@ from hyperkernels.boundaries.sweeps import ManyRegions, sweep, sweep_many
 from hyperkernels.networks.files.archive import ModelFileError
 from hyperkernels.networks.files.loading import load
 from hyperkernels.networks.layers.batch_norm import BatchNorm
-from hyperkernels.networks.layers.conv import Conv
-from hyperkernels.networks.layers.flatten import Flatten
-from hyperkernels.networks.layers.pooling import AvgPool, MaxPool
 from hyperkernels.networks.layers.concat import Concat
+from hyperkernels.networks.layers.conv import Conv
 from hyperkernels.networks.layers.dense import Dense
 from hyperkernels.networks.layers.dropout import Dropout
+from hyperkernels.networks.layers.flatten import Flatten
+from hyperkernels.networks.layers.pooling import AvgPool, MaxPool
 from hyperkernels.networks.layers.product import Product
 from hyperkernels.networks.layers.sum import Sum
 from hyperkernels.networks.linear import linear
@@ -52,4 +52,68 @@ from hyperkernels.networks.signals import delay_line
 from hyperkernels.networks.training.history import History
 from hyperkernels.networks.training.run import DivergenceError, NoProgressWarning
 
-__all__ = ['Activation', 'Algebra', 'AvgPool', 'BatchNorm', 'Concat', 'Conv', 'Curve', 'Dense', 'DivergenceError', 'Dropout', 'Field', 'Flatten', 'History', 'HyperArray', 'ManyRegions', 'MaxPool', 'MixedAlgebrasError', 'ModelFileError', 'Nearest', 'Network', 'Neuron', 'NoProgressWarning', 'Piece', 'Plane', 'Product', 'Quadrant', 'Regions', 'Sum', 'activation', 'activations', 'algebra', 'array', 'boundary_angle', 'boundary_normals', 'build_info', 'concatenate', 'conjugate', 'delay_line', 'exp', 'field', 'from_idempotent', 'from_matrix', 'from_polar', 'hyperbolic', 'inverse', 'is_zero_divisor', 'linear', 'load', 'matmul', 'modulus', 'multiply', 'multiply_add', 'norm', 'partitioned', 'parts', 'polar', 'quadratic_form', 'rotate', 'stack', 'sweep', 'sweep_many', 'to_idempotent', 'to_matrix']
+__all__ = [
+    "Activation",
+    "Algebra",
+    "AvgPool",
+    "BatchNorm",
+    "Concat",
+    "Conv",
+    "Curve",
+    "Dense",
+    "DivergenceError",
+    "Dropout",
+    "Field",
+    "Flatten",
+    "History",
+    "HyperArray",
+    "ManyRegions",
+    "MaxPool",
+    "MixedAlgebrasError",
+    "ModelFileError",
+    "Nearest",
+    "Network",
+    "Neuron",
+    "NoProgressWarning",
+    "Piece",
+    "Plane",
+    "Product",
+    "Quadrant",
+    "Regions",
+    "Sum",
+    "activation",
+    "activations",
+    "algebra",
+    "array",
+    "boundary_angle",
+    "boundary_normals",
+    "build_info",
+    "concatenate",
+    "conjugate",
+    "delay_line",
+    "exp",
+    "field",
+    "from_idempotent",
+    "from_matrix",
+    "from_polar",
+    "hyperbolic",
+    "inverse",
+    "is_zero_divisor",
+    "linear",
+    "load",
+    "matmul",
+    "modulus",
+    "multiply",
+    "multiply_add",
+    "norm",
+    "partitioned",
+    "parts",
+    "polar",
+    "quadratic_form",
+    "rotate",
+    "stack",
+    "sweep",
+    "sweep_many",
+    "to_idempotent",
+    "to_matrix",
+]

@@ -221,6 +221,21 @@ def test_each_layer_in_any_number_of_directions(simd, dtype, rng, design, algebr
                 assert share > 0.1
 
 
+@pytest.mark.parametrize("algebra", ["real", "complex", "hyperbolic", "quaternion"])
+@pytest.mark.parametrize("pool", [hk.AvgPool, hk.MaxPool])
+def test_filled_windows_and_lopsided_statistics(simd, dtype, rng, algebra, pool):
+    weight, fill = numbers(rng, algebra, (4, 1, 2, 3), dtype), numbers(rng, algebra, (2,), scale=50)
+    conv, norm = hk.Conv(weight, groups=2, fill=fill), hk.BatchNorm()
+    for layers in ([conv], [norm], [pool(2, 1)], [norm, conv, pool(2)]):
+        net = hk.Network([*layers, hk.Flatten()], algebra=algebra, inputs=(2, 3, 4), dtype=dtype)
+        if norm in layers:
+            root = rng.standard_normal(norm.weight.shape)
+            norm.running_covariance = root @ root.swapaxes(1, 2)
+            norm.weight, norm.running_mean = rng.standard_normal(root.shape), fill
+        for by_component in (False, True):
+            assert share_bounded_in_any_directions(rng, Kernel(net), 24, 2, by_component) > 0.1
+
+
 @pytest.mark.parametrize("algebra", [*ALGEBRAS, LOPSIDED], ids=str)
 @pytest.mark.parametrize("join", [hk.Sum, hk.Product, hk.Concat])
 def test_joins(simd, dtype, rng, algebra, join):

@@ -33,12 +33,12 @@ def test_gradients_through_a_batchs_statistics_equal_pytorchs(simd, rng, algebra
 @pytest.mark.parametrize("algebra", ["complex", "quaternion"])
 @pytest.mark.parametrize("scale", [1e-8, 1, 1e8])
 def test_each_channel_comes_out_centred_and_white(simd, dtype, rng, algebra, scale):
-    parts = hk.parts(numbers(rng, algebra, (300, 3, 7)))
+    parts = hk.parts(numbers(rng, algebra, (250, 3, 7)))
     dim = parts.shape[-1]
     mixing = 2 * np.eye(dim) + rng.uniform(-0.5, 0.5, (3, dim, dim))
     x = hk.array((parts @ mixing + 5) * scale, algebra)
     net = hk.Network([BatchNorm()], algebra=algebra, inputs=(3, 7), dtype=dtype)
-    net.fit(x, numbers(rng, algebra, (300, 3, 7)), epochs=1, learning_rate=0)
+    net.fit(x, numbers(rng, algebra, (250, 3, 7)), epochs=1, learning_rate=0)
     for channel in np.moveaxis(hk.parts(net(x)), 1, 0).reshape(3, -1, dim):
         assert channel.mean(axis=0) == pytest.approx(np.zeros(dim), abs=1e-4)
         assert np.cov(channel.T, bias=True) == pytest.approx(np.eye(dim) / dim, abs=1e-3)

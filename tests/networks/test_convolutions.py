@@ -16,12 +16,13 @@ from hyperkernels import AvgPool, Conv, Dense, Flatten, MaxPool
 
 
 def random_convolution(rng, algebra, channels, axes):
-    """Half have the three taps and the channels with which Winograd's transform is used."""
+    """Half have the taps with which Winograd's transform is used."""
     groups = int(rng.choice([g for g in (1, 1, 2, 3, channels) if channels % g == 0]))
     outputs = groups * int(rng.integers(1, 12))
     kernel, stride, dilation = (tuple(rng.integers(1, top, axes)) for top in (5, 4, 3))
     if rng.random() < 0.5:
-        kernel, stride, dilation = (int(rng.choice([1, 3, 3])), 3)[-axes:], 1, 1
+        taps = rng.choice([3, 5])
+        kernel, stride, dilation = (rng.choice([1, 3, taps, taps]), taps)[-axes:], 1, 1
     paddings = ["same", "valid", tuple(rng.integers(0, 4, 2)), 1, "causal"][: 6 - axes]
     return Conv(
         numbers(rng, algebra, (outputs, channels // groups, *kernel)) * 0.2,
@@ -52,7 +53,7 @@ def assert_like_pytorch(rng, net, x, dtype="float64"):
             assert_close(getattr(found, name), tensor.grad.numpy(), dtype, 2000)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(80))
 def test_random_convolutions_and_pools_equal_pytorchs(simd, seed):
     rng = np.random.default_rng(seed)
     algebra = ["real", "complex", "hyperbolic", "dual", "quaternion"][seed % 5]

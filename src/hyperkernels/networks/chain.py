@@ -195,7 +195,8 @@ class Chain(Holder):
         for layer in self._layers:
             text = f"{layer!r},".replace("\n", "\n    ")
             lines.append(
-                f"\n    {text}  # {_shown(shapes[layer][1], is_guess)}, {_count(layer, algebra):,} trainable"
+                f"\n    {text}  # {_shown(shapes[layer][1], is_guess)}, "
+                f"{_count(layer, algebra):,} trainable"
             )
         return f"[{''.join(lines)}\n]"
 
@@ -220,7 +221,8 @@ def _count(layer: Layer, algebra: Algebra) -> int:
 def _read_shape(inputs: Any) -> Shape:
     sizes = tuple(inputs) if isinstance(inputs, list | tuple | np.ndarray) else (inputs,)
     if len(sizes) not in (1, 2, 3):
-        raise ValueError(f"inputs must be a number, (channels, length) or (channels, rows, columns), "
+        raise ValueError(
+            f"inputs must be a number, (channels, length) or (channels, rows, columns), "
             f"got {inputs!r:.80}"
         )
     return tuple(whole_number("inputs", size, 1) for size in sizes)

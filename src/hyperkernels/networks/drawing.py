@@ -45,7 +45,11 @@ class Drawing:
         self._chain(layers, self._unit_probe(self.shapes[root][0])._replace(is_input=True))
 
     def _unit_probe(self, shape: Shape) -> Probe:
-        size = (min(_PROBE_SAMPLES, math.ceil(_PROBE_NUMBERS / math.prod(shape))), *shape, self.algebra.dim)
+        size = (
+            min(_PROBE_SAMPLES, math.ceil(_PROBE_NUMBERS / math.prod(shape))),
+            *shape,
+            self.algebra.dim,
+        )
         signal = np.random.default_rng(0).standard_normal(size, self.dtype)
         probe = Probe(signal, np.zeros(self.algebra.dim, self.dtype))
         return probe._replace(signal=signal / probe.size())

@@ -9,6 +9,7 @@ from hyperkernels.activations.activation import Activation, ActivationLike
 from hyperkernels.activations.activation import activation as find_activation
 from hyperkernels.algebras.algebra import Algebra
 from hyperkernels.networks.layers.dense import Dense
+from hyperkernels.networks.layers.trained import after_normalizing
 
 _SHALLOW = 4  # hidden layers over which a drift in the signal's size does no harm
 
@@ -17,9 +18,7 @@ def hidden_activation(given: ActivationLike, algebra: Algebra, depth: int) -> Ac
     if given is None:
         # Split, because a hyperbolic network of lifted activations is just two real networks.
         return hidden_activation("split_relu" if _mixes(algebra) else "modrelu", algebra, depth)
-    f = find_activation(given)
-    if isinstance(given, str) and f.name.startswith("erf_"):
-        return find_activation(f.name, sigma=3)
+    f = after_normalizing(given)
     if isinstance(given, str) and f.name == "modrelu" and depth > _SHALLOW:
         return find_activation(f.name, b=f.parameters["b"] * _SHALLOW / depth)  # as bent, in all
     return f

@@ -19,8 +19,9 @@ from hyperkernels.networks.passes import renumbered
 Run: TypeAlias = Callable[[Graph, Array], Array]
 Place: TypeAlias = tuple[slice, ...]
 
-_LEAST_SIDES = {1: 512, 2: 64}  # of a piece, by the number of axes
-_MARGINS_IN_A_SIDE = 10  # so that little is computed twice
+_LEAST_SIDES = {1: 512, 2: 80}  # of a piece, by the number of axes
+_MARGINS_IN_A_SIDE = 5  # more would compute less twice, but fall further out of cache
+_PIECES_BY_AXIS = {1: 16, 2: 4}
 _LEAST_PIECES = 4
 _BATCH = 32  # pieces: whole tiles for two threads, or for more in float64
 
@@ -68,9 +69,20 @@ def _cuts(whole: Extent, piece: Extent, length: int, side: int) -> list[Cut]:
     for start in [*range(0, length - side, step), length - side]:
         offset = start // piece.stride
         stop = whole.size if start == length - side else offset + piece.stop
-        cuts.append(Cut(slice(start, start + side), slice(done - offset, stop - offset), slice(done, stop)))
+        cuts.append(
+            Cut(slice(start, start + side), slice(done - offset, stop - offset), slice(done, stop))
+        )
         done = stop
     return cuts
+
+
+def _side(length: int, margin: int, axes: int) -> int:
+    """Of equal pieces that share a margin, and are of a number that fills the lanes."""
+    step = max(_LEAST_SIDES[axes], _MARGINS_IN_A_SIDE * margin) - margin
+    count, multiple = max(1, math.ceil((length - margin) / step)), _PIECES_BY_AXIS[axes]
+    if count > multiple // 2:
+        count = math.ceil(count / multiple) * multiple
+    return math.ceil((length - margin) / count) + margin
 
 
 class Mosaic(NamedTuple):
@@ -86,8 +98,8 @@ class Mosaic(NamedTuple):
             if extents is None:
                 return None
             whole = extents[-1]
-            margin = max(0, length - (whole.stop - whole.first) * whole.stride) + whole.stride
-            side = max(_LEAST_SIDES[len(lengths)], _MARGINS_IN_A_SIDE * margin)
+            margin = max(0, length - (whole.stop - whole.first) * whole.stride)
+            side = _side(length, margin, len(lengths))
             # The last piece starts on a stride and ends at the edge, and all have its size.
             side = min(length, side + (length - side) % whole.stride)
             extents = _extents(graph.nodes, axis, side)
@@ -103,16 +115,22 @@ class Mosaic(NamedTuple):
     def fill(self, samples: Array, run: Run, take: Callable[[int, Place, Array], None]) -> None:
         """Gives `take` each stretch of the outputs, with its sample's number and its place."""
         indices = enumerate(np.ndindex(samples.shape[: -2 - len(self.cuts)]))
-        pieces = ((k, index, cuts) for k, index in indices for cuts in itertools.product(*self.cuts))
+        pieces = (
+            (k, index, cuts) for k, index in indices for cuts in itertools.product(*self.cuts)
+        )
         while batch := list(itertools.islice(pieces, _BATCH)):
             given = [samples[index][:, *(cut.reads for cut in cuts)] for _, index, cuts in batch]
             results = run(self.piece, np.stack(given))
             for (number, _, cuts), result in zip(batch, results, strict=True):
-                take(number, tuple(cut.writes for cut in cuts), result[:, *(cut.kept for cut in cuts)])
+                take(
+                    number,
+                    tuple(cut.writes for cut in cuts),
+                    result[:, *(cut.kept for cut in cuts)],
+                )
 
 
 class Assembly(NamedTuple):
-    """A graph as a mosaic and, if it goes on from the mean over all positions, what follows that."""
+    """A graph as a mosaic and, if it takes the mean over all positions, what follows that."""
 
     mosaic: Mosaic
     pieced: Value
@@ -130,7 +148,12 @@ class Assembly(NamedTuple):
             if not is_mean or any(x.number < start.number for node in later for x in node.sources):
                 return None
             local = graph.up_to(mean.sources[0].number, graph.dtype)
-            rest = Graph(graph.algebra, graph.dtype, start._replace(number=0), renumbered(later, start.number))
+            rest = Graph(
+                graph.algebra,
+                graph.dtype,
+                start._replace(number=0),
+                renumbered(later, start.number),
+            )
         mosaic = Mosaic.of(local)
         return mosaic and Assembly(mosaic, local.output, rest)
 
@@ -157,7 +180,9 @@ def _resized(graph: Graph, positions: list[Shape]) -> Graph:
     values = [graph.given, *(node.result for node in graph.nodes)]
     values = [value._replace(shape=(value.shape[0], *positions[value.number])) for value in values]
     nodes = [
-        node._replace(sources=tuple(values[x.number] for x in node.sources), result=values[node.result.number])
+        node._replace(
+            sources=tuple(values[x.number] for x in node.sources), result=values[node.result.number]
+        )
         for node in graph.nodes
     ]
     return Graph(graph.algebra, graph.dtype, values[0], nodes)

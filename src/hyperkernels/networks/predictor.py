@@ -130,7 +130,9 @@ class Predictor(Chain):
             raise ValueError(
                 f"grad must have the outputs' shape {wanted}, got {gradient.shape[:-1]}"
             )
-        gradient = gradient.reshape(program.count(samples), *program.graph.output.shape, gradient.shape[-1])
+        gradient = gradient.reshape(
+            program.count(samples), *program.graph.output.shape, gradient.shape[-1]
+        )
         result = program.pull_back(samples, gradient)
         return gate.wrap(program.algebra, result.reshape(*shape, *result.shape[1:]))
 

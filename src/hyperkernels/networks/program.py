@@ -41,7 +41,7 @@ class Program(NamedTuple):
         return self._replace(graph=self.graph.up_to(self.graph.output.number, dtype))
 
     def samples(self, x: Numbers) -> tuple[Array, Shape]:
-        """The parts of x, with at least one leading axis, and the shape that its samples came in."""
+        """The parts of x, with at least one leading axis, and the shape of its samples' axes."""
         if self.columns is not None:
             require_columns(x, self.columns)
         parts, shape = gate.read_as(x, self.graph.algebra, "x"), self.graph.given.shape
@@ -107,7 +107,9 @@ class Program(NamedTuple):
 
 
 def _as_rows(out: Array) -> Array:
-    return out if out.ndim == 3 else out.reshape(len(out), math.prod(out.shape[1:-1]), out.shape[-1])
+    return (
+        out if out.ndim == 3 else out.reshape(len(out), math.prod(out.shape[1:-1]), out.shape[-1])
+    )
 
 
 def _outputs_of(graph: Graph, samples: Array) -> Array:

@@ -1,4 +1,8 @@
 # An array of samples with any axes and strides, such as a view of sliding windows, read in place.
+#
+# Uses:
+#   base/views: View matrix_view
+#   base/walks: MAX_AXES
 
 cdef enum:
     MOST_SAMPLE_AXES = 3
@@ -66,5 +70,6 @@ cdef inline View line_of(const Stack* s, Size line) noexcept nogil:
     """Of the first sample, as a row."""
     cdef View v = s.line
     if line:
-        v.data += line % s.line_shape[1] * s.line_steps[1] + line // s.line_shape[1] * s.line_steps[2]
+        v.data += line % s.line_shape[1] * s.line_steps[1]
+        v.data += line // s.line_shape[1] * s.line_steps[2]
     return v

@@ -11,7 +11,6 @@
 #     SIGN_READOUT UNDEFINED codes_of name_owners reads_bits winner
 #   operations/enclosures: Enclosure direction enclosure_tiles merge_radii radius_size reach_of
 #     size_of
-#   operations/operation: Form
 
 cdef inline Lanes dot_parts(const Lanes* a, const Lanes* b, int dim, Size plane) noexcept nogil:
     cdef Lanes total = 0

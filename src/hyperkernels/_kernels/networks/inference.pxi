@@ -3,12 +3,12 @@
 # Uses:
 #   networks/distances: FOR_VALUES
 #   networks/model: Model Net Packed output_form pack_operation tile_width
-#   networks/passes: Pass begin_visit change_in load_samples pass_over run_backward run_forward
-#     run_tangent start_in_place store_samples value_in
+#   networks/passes: Pass begin_visit change_in load_samples pass_over read_values run_backward
+#     run_forward run_tangent start_in_place store_samples value_in
 #   networks/plan: Plan
 #   networks/readouts: Readout Rule decide decision_planes pull_evidence read_evidence score_count
 #     soften write_labels write_logits write_scores
-#   operations/operation: Operation Visit
+#   operations/operation: Form Operation Visit
 
 cpdef enum Answer:
     OUTPUTS
@@ -186,7 +186,7 @@ cdef class TangentJob(SampleJob):
 
 
 def forward(Model model, Rule rule, Answer answer, x, out, bint unpacked=False):
-    """x holds samples on any leading axes, and `out` is (samples, outputs or scores or 1, dim or 1).
+    """x has samples on any leading axes; `out` is (samples, outputs or scores or 1, dim or 1).
 
     `unpacked` is for a few samples, where packing large weights would cost more than using them.
     """
@@ -203,7 +203,10 @@ def backward(Model model, Rule rule, x, gradient, out):
     """`gradient` is at the evidence of the rule, if there is one, and otherwise at the outputs."""
     cdef BackwardJob job = BackwardJob.__new__(BackwardJob)
     job.take(model, rule, x, out)
-    read_values(&job.gradient, gradient, output_form(&model.net) if rule is None else Form(1, job.readout.planes, 1))
+    read_values(
+        &job.gradient, gradient,
+        output_form(&model.net) if rule is None else Form(1, job.readout.planes, 1)
+    )
     job.cover(model, &model.net.tape)
 
 

@@ -18,7 +18,9 @@ cdef class MomentJob(Job):
     cdef Size task_rows
 
     cdef void task(self, Size index, Lanes* scratch) noexcept nogil:
-        cdef Size across = ceil_div(self.x.length, MOMENT_COLUMNS), line = index // across % self.x.line_count
+        cdef Size across = ceil_div(
+            self.x.length, MOMENT_COLUMNS
+        ), line = index // across % self.x.line_count
         cdef Size run = index // across // self.x.line_count, row = run * self.task_rows
         cdef Size column = index % across * MOMENT_COLUMNS
         cdef Size columns = min(<Size>MOMENT_COLUMNS, self.x.length - column)

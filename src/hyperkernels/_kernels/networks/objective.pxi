@@ -5,16 +5,17 @@
 # Uses:
 #   algebras/microkernel: BLOCK_VECTORS
 #   networks/losses: loss_size tile_loss
-#   networks/model: Model Net Packed output_form
+#   networks/model: Net Packed output_form
 #   networks/optimizers: Step
 #   networks/parameters: GRADIENT Parameters Part
 #   networks/passes: Pass add_extra begin_visit change_in pass_over step_backward step_forward
 #     value_in
-#   networks/phases: BACKWARD_MOVE FORWARD_MOVE LOAD_MOVE LOSS_MOVE Move Phase Schedule
+#   networks/phases: BACKWARD_MOVE EXTRA_MOVE FORWARD_MOVE FORWARD_TALLY_MOVE LOAD_MOVE LOSS_MOVE
+#     Move Phase Schedule is_tally
 #   networks/plan: Graph
 #   networks/readouts: Readout Rule
-#   networks/samples: Data Samples TILE_SAMPLES load_inputs pick_samples
-#   operations/operation: Band Operation Span Strip Visit units_in
+#   networks/samples: Data Samples TILE_SAMPLES load_inputs mark_counted pick_samples
+#   operations/operation: Band Operation Span Statistics Strip Visit units_in
 
 cdef enum:
     MOST_TAPES = 32  # a larger batch is summed in several rounds
@@ -73,7 +74,9 @@ cdef class Objective(Job):
             self.width = 1
         self.tape_count = ceil_div(vectors, self.width)
         if not net.tally_size:  # rounds keep the tiles' order, and few large tapes stay in cache
-            self.tape_count = min(self.tape_count, <Size>thread_count() if net.spans_positions else MOST_TAPES)
+            self.tape_count = min(
+                self.tape_count, <Size>thread_count() if net.spans_positions else MOST_TAPES
+            )
         self.losses = <double*>self.allocate(self.tape_count, sizeof(double))
         self.tallies = <double*>self.zeroed(net.tally_size, (self.tape_count + 1) * sizeof(double))
         self.tape_size = net.tape.size * self.width

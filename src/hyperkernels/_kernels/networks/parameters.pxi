@@ -169,7 +169,9 @@ cdef class Parameters(Arena):
         cdef const Parameter* p = &(<Operation>self.model.operations[operation]).parameters[index]
         cdef Lanes* data = self.packed.data + self.packed.net.packed[operation].start
         cdef cnp.npy_intp[3] shape = [p.rows, p.columns, p.dim]
-        cdef cnp.ndarray out = cnp.PyArray_EMPTY(3, shape, cnp.NPY_FLOAT if SINGLE else cnp.NPY_DOUBLE, False)
+        cdef cnp.ndarray out = cnp.PyArray_EMPTY(
+            3, shape, cnp.NPY_FLOAT if SINGLE else cnp.NPY_DOUBLE, False
+        )
         store_block(
             matrix_view(out),
             planes_at(data + p.packed.start, p.row_size * WIDTH, p.rows * p.row_size * WIDTH),

@@ -1,7 +1,7 @@
 # One tile's way through a list of operations, in each direction.
 #
 # Uses:
-#   networks/model: Net Packed
+#   networks/model: MOST_TILE_VECTORS Net Packed
 #   networks/plan: Graph Plan is_empty
 #   operations/operation: Band Form MAX_SOURCES Operation Span Visit add_span copy_span units_of
 #     vectors_in

@@ -1,7 +1,8 @@
 # Training data, and the order in which it is visited.
 #
 # Uses:
-#   networks/passes: load_units
+#   networks/model: Model output_form
+#   networks/passes: load_units read_values
 #   operations/operation: Span
 
 cdef enum:
@@ -90,7 +91,9 @@ cdef void load_inputs(
     load_units(&data.x, 0, x.width * WIDTH, read, x, units)
 
 
-cdef void mark_counted(const Data* data, const int64_t* order, Size count, Lanes* out) noexcept nogil:
+cdef void mark_counted(
+    const Data* data, const int64_t* order, Size count, Lanes* out
+) noexcept nogil:
     cdef Size i
     fill(out, ceil_div(count, WIDTH), 0)
     for i in range(count):

@@ -1,8 +1,14 @@
 # Moves a block of a convolution's cells between a tile and the operands of its matrix products.
 #
 # A direct convolution has one point, one output a cell, and a row of the operand for each channel
-# and tap. Winograd's has 4 or 16 points, each with a product of its own and a row for each channel.
+# and tap. Winograd's has 4 to 36 points, each with a product of its own and a row for each channel.
 # Every function takes `points` as a constant, so that a cell stays in registers.
+#
+# Uses:
+#   algebras/microkernel: Factor factor_at
+#   operations/operation: Form Span Visit in_planes
+#   operations/winograd: CELL_SIDE INPUTS_TO_POINTS MOST_POINTS OUTPUTS_TO_POINTS POINTS_TO_INPUTS
+#     POINTS_TO_OUTPUTS output_at transform_cell
 
 cdef struct Channels:
     # Some channels of one vector of samples. Steps are in vectors.
@@ -35,8 +41,27 @@ cdef inline Size point_step(int dim, Size plane) noexcept nogil:
     return round_up(dim * plane, 2 * line) + line
 
 
-cdef inline Operand operand_at(Lanes* data, int dim, Size rows, Size length) noexcept nogil:
-    return Operand(data, length, rows * length, point_step(dim, rows * length))
+cdef inline Operand operand_in(
+    const Visit* v, Parcel room, int dim, Size rows, Size length
+) noexcept nogil:
+    return Operand(
+        in_planes(v, v.room, room), length, rows * length, point_step(dim, rows * length)
+    )
+
+
+cdef inline Span within(Span span, Size group, Size size) noexcept nogil:
+    cdef Size first = max(span.first, group * size)
+    return Span(first, max(0, min(span.first + span.length, (group + 1) * size) - first))
+
+
+cdef inline Channels channels_of(
+    const Tile* tile, Form form, Span span, Size vector
+) noexcept nogil:
+    cdef Size step = form.positions * tile.width
+    return Channels(
+        tile.data + span.first * step + vector, tile.dim, span.length, plane_size(tile),
+        step, tile.width
+    )
 
 
 cdef inline Factor factor_for(Operand o, int point, Lanes* room) noexcept nogil:
@@ -133,7 +158,7 @@ cdef inline void scatter_outputs(
                 for k in range(outputs):
                     if positions[k] >= 0:
                         target[positions[k] * y.position_step] = (
-                            z[among_points(k, CELL_SIDE)] + offset
+                            z[output_at(k, points)] + offset
                         )
 
 
@@ -152,7 +177,7 @@ cdef inline void gather_outputs(Channels dy, Cells cells, Operand out, int point
     cdef const int* positions
     cdef Size channel, cell
     cdef int c, k, outputs = count_of(CELL_SIDE, points)
-    fill(z, MOST_POINTS, 0)
+    fill(z, points, 0)
     for c in range(dy.dim):
         for channel in range(dy.count):
             source = dy.data + c * dy.plane + channel * dy.channel_step
@@ -160,7 +185,7 @@ cdef inline void gather_outputs(Channels dy, Cells cells, Operand out, int point
             for cell in range(cells.count):
                 positions = cells.outputs + cell * outputs
                 for k in range(outputs):
-                    z[among_points(k, CELL_SIDE)] = (
+                    z[output_at(k, points)] = (
                         splat(0) if positions[k] < 0 else source[positions[k] * dy.position_step]
                     )
                 spread_outputs(z, target + cell, out.point_step, points)
@@ -177,7 +202,7 @@ cdef inline void gather_outputs_across(
     cdef Lanes* target
     cdef Size group, cell, position, count
     cdef int c, k, lane, outputs = count_of(CELL_SIDE, points)
-    fill(z, MOST_POINTS, 0)
+    fill(z, points, 0)
     for c in range(dy.dim):
         for group in range(out.length):
             source = dy.data + c * dy.plane + group * WIDTH * dy.channel_step
@@ -196,7 +221,7 @@ cdef inline void gather_outputs_across(
                 target = out.data + c * out.plane + cell * WIDTH * out.length + group
                 for lane in range(WIDTH):
                     for k in range(outputs):
-                        z[among_points(k, CELL_SIDE)] = squares[k][lane]
+                        z[output_at(k, points)] = squares[k][lane]
                     spread_outputs(z, target + lane * out.length, out.point_step, points)
 
 
@@ -234,7 +259,11 @@ cdef void move_cells(
 ) noexcept nogil:
     if points == 1:
         move_cells_as(move, z, cells, o, offsets, 1)
-    elif points == POINT_SIDE:
-        move_cells_as(move, z, cells, o, offsets, POINT_SIDE)
+    elif points == 4:
+        move_cells_as(move, z, cells, o, offsets, 4)
+    elif points == 6:
+        move_cells_as(move, z, cells, o, offsets, 6)
+    elif points == 16:
+        move_cells_as(move, z, cells, o, offsets, 16)
     else:
-        move_cells_as(move, z, cells, o, offsets, MOST_POINTS)
+        move_cells_as(move, z, cells, o, offsets, 36)

@@ -1,14 +1,31 @@
 # A cross-correlation of signals or images, as matrix products on blocks of cells.
+#
+# Uses:
+#   algebras/microkernel: BLOCK_VECTORS Block Factor block_of factor_at multiply_block multiply_real
+#   algebras/routes: multiply_views
+#   algebras/schemes: Mix mixed
+#   operations/cells: Cells Channels GATHER_INPUTS GATHER_OUTPUTS GATHER_OUTPUTS_ACROSS Offsets
+#     Operand SCATTER_INPUTS SCATTER_OUTPUTS channels_of factor_for move_cells operand_in planes_for
+#     point_step within
+#   operations/enclosures: Enclosure
+#   operations/filters: filters_to_points points_to_filters
+#   operations/gains: Gains Weights widen_by_rounding
+#   operations/operation: BY_CHANNEL Operation Span Strip Visit in_planes padded_row share_of
+#     units_of
+#   operations/unfolding: read_row to_lane unfold
+#   operations/weighted: BIAS WEIGHT WeightedOperation
+#   operations/windows: Axis Windows list_windows read_axes
+#   operations/winograd: CELL_SIDE MOST_POINTS taps_of
 
 cdef enum:
-    LEAST_WINOGRAD_CHANNELS = 6  # in and out: fewer do not pay for the transforms
+    LEAST_WINOGRAD_DEPTH = 18  # taps in a row times channels: less does not pay for the transforms
     BLOCK_BYTES = 160000  # of a block's two operands, which the second-level cache holds
     LEAST_BLOCK_CELLS = 4
     MOST_BLOCK_CELLS = 64
 
 
 cdef inline bint suits_winograd(Axis axis) noexcept:
-    return (axis.kernel, axis.stride, axis.dilation) == (FILTER_SIDE, 1, 1) and axis.outputs > 1
+    return axis.kernel in (3, 5) and axis.stride == axis.dilation == 1 and axis.outputs > 1
 
 
 cdef inline Axis in_cells(Axis axis, Size size, Size kernel, Size before) noexcept:
@@ -66,17 +83,19 @@ cdef class ConvolutionOperation(WeightedOperation):
         cdef Axis rows = self.axes[0], columns = self.axes[1]
         cdef Axis output_rows = Axis(rows.outputs, rows.outputs, 1, 1, 1, 0)
         cdef Axis output_columns = Axis(columns.outputs, columns.outputs, 1, 1, 1, 0)
-        cdef bint pays = min(self.group_inputs, self.group_outputs) >= LEAST_WINOGRAD_CHANNELS
+        cdef Size side = columns.kernel + 1, channels = min(self.group_inputs, self.group_outputs)
+        cdef bint pays = channels * columns.kernel >= LEAST_WINOGRAD_DEPTH
+        cdef bint is_square = rows.kernel == columns.kernel and suits_winograd(rows)
         self.points, self.channel_rows = 1, rows.kernel * columns.kernel
         if pays and not provable and suits_winograd(columns):
-            if rows.kernel == 1 or suits_winograd(rows):
-                self.points, self.channel_rows = POINT_SIDE, 1
+            if rows.kernel == 1 or is_square:
+                self.points, self.channel_rows = side, 1
                 output_columns = in_cells(columns, columns.outputs, CELL_SIDE, 0)
-                columns = in_cells(columns, columns.size, POINT_SIDE, columns.before)
-            if suits_winograd(rows):
-                self.points = MOST_POINTS
+                columns = in_cells(columns, columns.size, side, columns.before)
+            if is_square:
+                self.points = side * side
                 output_rows = in_cells(rows, rows.outputs, CELL_SIDE, 0)
-                rows = in_cells(rows, rows.size, POINT_SIDE, rows.before)
+                rows = in_cells(rows, rows.size, side, rows.before)
         self.reads = list_windows(rows, columns, self)
         self.writes = list_windows(output_rows, output_columns, self)
         return 0
@@ -84,19 +103,27 @@ cdef class ConvolutionOperation(WeightedOperation):
     cdef void carve_memory(self) noexcept:
         cdef int dim = self.form.dim
         cdef Size outputs = self.output_vectors * WIDTH, size = self.depth * self.output_vectors
-        cdef Size fitting = BLOCK_BYTES // (self.points * dim * (self.depth + outputs) * sizeof(Lanes))
+        cdef Size fitting = BLOCK_BYTES // (
+            self.points * dim * (self.depth + outputs) * sizeof(Lanes)
+        )
         self.block = even_step(
             self.reads.count, max(<Size>LEAST_BLOCK_CELLS, min(fitting, <Size>MOST_BLOCK_CELLS)),
             BLOCK_VECTORS
         )
-        self.input_room = carve(&self.room_size, self.points * point_step(dim, self.depth * self.block))
-        self.output_room = carve(&self.room_size, self.points * point_step(dim, outputs * self.block))
+        self.input_room = carve(
+            &self.room_size, self.points * point_step(dim, self.depth * self.block)
+        )
+        self.output_room = carve(
+            &self.room_size, self.points * point_step(dim, outputs * self.block)
+        )
         self.mixing = carve(&self.room_size, max(self.depth, outputs) * self.block)
         self.more_mixing = carve(&self.room_size, max(outputs * self.block, self.row_size * WIDTH))
         self.bound_room_size = units_of(self.given[0]) + self.given[0].channels
         if self.trainable:
             self.point_sums = carve(&self.room_size, self.points * point_step(dim, size))
-            self.sums = carve(&self.notes_size, self.groups * dim * self.inputs * self.output_vectors)
+            self.sums = carve(
+                &self.notes_size, self.groups * dim * self.inputs * self.output_vectors
+            )
 
     # Packed weights are [scheme's row][point][output][depth].
 
@@ -107,36 +134,27 @@ cdef class ConvolutionOperation(WeightedOperation):
         cdef Size row, vector, plane = self.units * self.depth_size
         cdef const Lanes* values
         cdef Lanes* target
-        cdef int r, k
+        cdef int r, k, taps = taps_of(self.points)
         if strip.parameter != WEIGHT or self.points == 1:
             WeightedOperation.pack(self, strip, packed)
             return
         for row in range(strip.rows.length):
             for vector in range(ceil_div(self.depth, WIDTH)):
-                self.transform_filters(strip, row, vector * WIDTH, transformed)
+                filters_to_points(
+                    <const real*>(strip.data + row * self.row_size + vector * taps),
+                    strip.plane * WIDTH, self.form.dim,
+                    min(<Size>WIDTH, self.depth - vector * WIDTH), self.points, transformed
+                )
                 target = carved(packed, self.packed_weights)
                 target += (strip.rows.first + row) * self.depth_size + vector
                 for r in range(mix.rows):
-                    values = mixed(mix, r, transformed, MOST_POINTS, self.points, room)
+                    values = mixed(mix, r, transformed, self.points, self.points, room)
                     for k in range(self.points):
                         target[(r * self.points + k) * plane] = values[k]
 
-    cdef void transform_filters(
-        self, const Strip* strip, Size row, Size first, Lanes* out
+    cdef inline Factor weights_at(
+        self, const Visit* v, int point, Size row, Size column
     ) noexcept nogil:
-        """A vector of channels of one output, as [component][MOST_POINTS]."""
-        cdef int c, k, lane, taps = count_of(FILTER_SIDE, self.points)
-        cdef const real* filters
-        fill(out, self.form.dim * MOST_POINTS, 0)
-        for c in range(self.form.dim):
-            filters = <const real*>(strip.data + c * strip.plane + row * self.row_size) + first * taps
-            for lane in range(min(<Size>WIDTH, self.depth - first)):
-                for k in range(taps):
-                    (<real*>(out + among_points(k, FILTER_SIDE)))[lane] = filters[lane * taps + k]
-            transform_cell(FILTER_TO_POINTS, out, self.points)
-            out += MOST_POINTS
-
-    cdef inline Factor weights_at(self, const Visit* v, int point, Size row, Size column) noexcept nogil:
         cdef Size plane = self.units * self.depth_size
         cdef const Lanes* rows = v.packed + self.packed_weights.start + point * plane
         return factor_at(
@@ -157,7 +175,9 @@ cdef class ConvolutionOperation(WeightedOperation):
         cdef Size step = self.parameters[self.fill_index].row_size * WIDTH
         return Offsets(self.packed_row(v, self.fill_index, 0) + channel, step)
 
-    cdef void correlate(self, const Visit* v, const Tile* x, const Tile* y, bint whole) noexcept nogil:
+    cdef void correlate(
+        self, const Visit* v, const Tile* x, const Tile* y, bint whole
+    ) noexcept nogil:
         """With the bias and the fill if `whole`, and otherwise just the linear part."""
         cdef Weights w = self.weights(v.packed)
         cdef Size group, i, block, first
@@ -182,10 +202,12 @@ cdef class ConvolutionOperation(WeightedOperation):
                 z = channels_of(y, self.form, rows, i)
                 for block in range(ceil_div(self.reads.count, self.block)):
                     cells = self.cells_from(block * self.block)
-                    inputs = operand_at(in_planes(v, v.room, self.input_room), y.dim, self.depth, cells.count)
-                    outputs = operand_at(in_planes(v, v.room, self.output_room), y.dim, rows.length, cells.count)
+                    inputs = operand_in(v, self.input_room, y.dim, self.depth, cells.count)
+                    outputs = operand_in(v, self.output_room, y.dim, rows.length, cells.count)
                     move_cells(
-                        GATHER_INPUTS, channels_of(x, self.given[0], Span(first, self.group_inputs), i),
+                        GATHER_INPUTS, channels_of(
+                            x, self.given[0], Span(first, self.group_inputs), i
+                        ),
                         cells, inputs, padding, self.points
                     )
                     for point in range(self.points):
@@ -194,7 +216,9 @@ cdef class ConvolutionOperation(WeightedOperation):
                             cells.count * WIDTH, planes_for(outputs, point)
                         )
                         if in_place:
-                            k.c = planes_at(z.data + block * self.block, z.channel_step * WIDTH, z.plane * WIDTH)
+                            k.c = planes_at(
+                                z.data + block * self.block, z.channel_step * WIDTH, z.plane * WIDTH
+                            )
                             k.bias, k.bias_step = bias.data, bias.step
                         multiply_block(
                             w.scheme, self.weights_at(v, point, rows.first, 0),
@@ -236,14 +260,23 @@ cdef class ConvolutionOperation(WeightedOperation):
             dx = channels_of(&v.dx[0], self.given[0], channels, i)
             for block in range(ceil_div(self.reads.count, self.block)):
                 cells = self.cells_from(block * self.block)
-                inputs = operand_at(in_planes(v, v.room, self.input_room), dx.dim, depth, cells.count)
-                outputs = operand_at(in_planes(v, v.room, self.output_room), dx.dim, rows.length, cells.count)
-                move_cells(GATHER_OUTPUTS, channels_of(&v.dy, self.form, rows, i), cells, outputs, none, self.points)
+                inputs = operand_in(v, self.input_room, dx.dim, depth, cells.count)
+                outputs = operand_in(v, self.output_room, dx.dim, rows.length, cells.count)
+                move_cells(
+                    GATHER_OUTPUTS, channels_of(
+                        &v.dy, self.form, rows, i
+                    ), cells, outputs, none, self.points
+                )
                 for point in range(self.points):
-                    k = block_of(depth, cells.count, rows.length, 1, cells.count * WIDTH, planes_for(inputs, point))
+                    k = block_of(
+                        depth, cells.count, rows.length, 1, cells.count * WIDTH,
+                        planes_for(inputs, point)
+                    )
                     k.a_depth_step = self.depth_size * WIDTH
                     multiply_block(
-                        self.chosen(v.packed).backward, self.weights_at(v, point, rows.first, column),
+                        self.chosen(v.packed).backward, self.weights_at(
+                            v, point, rows.first, column
+                        ),
                         factor_for(outputs, point, in_planes(v, v.room, self.mixing)), &k
                     )
                 move_cells(SCATTER_INPUTS, dx, cells, inputs, none, self.points)
@@ -256,18 +289,21 @@ cdef class ConvolutionOperation(WeightedOperation):
     cdef void sum_filters(self, const Visit* v, Size group, Span channels) noexcept nogil:
         """This sums over cells and samples, so its lanes run across the outputs."""
         cdef Span rows = Span(group * self.group_outputs, self.group_outputs)
-        cdef Size i, block, depth = channels.length * self.channel_rows, length = self.output_vectors
+        cdef Size i, block, depth = channels.length * self.channel_rows
+        cdef Size length = self.output_vectors
         cdef int point, dim = self.form.dim
         cdef Operand inputs, outputs, noted = self.noted_sums(v, group), sums
         cdef Cells cells
         cdef Block k
-        noted.data += (channels.first - group * self.group_inputs) * (self.inputs // self.group_inputs) * length
-        sums = noted if self.points == 1 else operand_at(in_planes(v, v.room, self.point_sums), dim, depth, length)
+        noted.data += (
+            channels.first - group * self.group_inputs
+        ) * (self.inputs // self.group_inputs) * length
+        sums = noted if self.points == 1 else operand_in(v, self.point_sums, dim, depth, length)
         for i in range(v.dy.width):
             for block in range(ceil_div(self.reads.count, self.block)):
                 cells = self.cells_from(block * self.block)
-                inputs = operand_at(in_planes(v, v.room, self.input_room), dim, depth, cells.count)
-                outputs = operand_at(in_planes(v, v.room, self.output_room), dim, cells.count * WIDTH, length)
+                inputs = operand_in(v, self.input_room, dim, depth, cells.count)
+                outputs = operand_in(v, self.output_room, dim, cells.count * WIDTH, length)
                 move_cells(
                     GATHER_INPUTS, channels_of(&v.x[0], self.given[0], channels, i), cells, inputs,
                     self.fill_from(v, channels.first), self.points
@@ -287,10 +323,8 @@ cdef class ConvolutionOperation(WeightedOperation):
                         factor_for(inputs, point, in_planes(v, v.room, self.mixing)),
                         factor_for(outputs, point, in_planes(v, v.room, self.more_mixing)), &k
                     )
-        if self.points == POINT_SIDE:
-            points_to_filters(sums, noted, dim, depth, POINT_SIDE)
-        elif self.points == MOST_POINTS:
-            points_to_filters(sums, noted, dim, depth, MOST_POINTS)
+        if self.points > 1:
+            points_to_filters(sums, noted, dim, depth, self.points)
 
     cdef void gradient(self, const Visit* v, const Strip* sums, bint adding) noexcept nogil:
         cdef Lanes* room = in_planes(v, v.room, self.more_mixing)
@@ -306,7 +340,9 @@ cdef class ConvolutionOperation(WeightedOperation):
         for group in range(self.groups):
             rows, noted = within(sums.rows, group, self.group_outputs), self.noted_sums(v, group)
             for c in range(self.form.dim):
-                columns = transposed(view_of(planes_at(noted.data + c * noted.plane, noted.length * WIDTH, 0), 1))
+                columns = transposed(
+                    view_of(planes_at(noted.data + c * noted.plane, noted.length * WIDTH, 0), 1)
+                )
                 done = 0
                 while done < rows.length:
                     count, row = min(<Size>WIDTH, rows.length - done), rows.first + done
@@ -316,14 +352,18 @@ cdef class ConvolutionOperation(WeightedOperation):
                     )
                     target = sums.data + c * sums.plane + (row - sums.rows.first) * self.row_size
                     for row in range(count):
-                        for i in range(row * self.row_size, row * self.row_size + ceil_div(self.inputs, WIDTH)):
+                        for i in range(
+                            row * self.row_size, row * self.row_size + ceil_div(self.inputs, WIDTH)
+                        ):
                             target[i] = target[i] + room[i] if adding else room[i]
                     done += count
 
     cdef const Lanes* prepare_bounds(
         self, const Lanes* packed, bint by_component, Arena arena
     ) except? NULL:
-        return WeightedOperation.prepare_bounds(self, packed, False, arena) if self.points == 1 else NULL
+        return WeightedOperation.prepare_bounds(
+            self, packed, False, arena
+        ) if self.points == 1 else NULL
 
     cdef void enclose(self, Visit* v, Enclosure* x, Enclosure* y) noexcept nogil:
         """As for a dense product, on each window. The fill has no radius, but is rounded too."""
@@ -347,21 +387,27 @@ cdef class ConvolutionOperation(WeightedOperation):
             for c in range(self.form.dim):
                 fills[i] += gains.rounding * math.fabs(self.packed_row(v, self.fill_index, c)[i])
         for group in range(self.groups):
-            rows, first = Span(group * self.group_outputs, self.group_outputs), group * self.group_inputs
+            rows, first = Span(
+                group * self.group_outputs, self.group_outputs
+            ), group * self.group_inputs
             for i in range(v.y.width):
                 for block in range(ceil_div(self.reads.count, self.block)):
                     cells = self.cells_from(block * self.block)
-                    inputs = operand_at(in_planes(v, v.room, self.input_room), 1, self.depth, cells.count)
-                    outputs = operand_at(in_planes(v, v.room, self.output_room), 1, rows.length, cells.count)
+                    inputs = operand_in(v, self.input_room, 1, self.depth, cells.count)
+                    outputs = operand_in(v, self.output_room, 1, rows.length, cells.count)
                     move_cells(
-                        GATHER_INPUTS, channels_of(&radii, self.given[0], Span(first, self.group_inputs), i),
+                        GATHER_INPUTS, channels_of(
+                            &radii, self.given[0], Span(first, self.group_inputs), i
+                        ),
                         cells, inputs, Offsets(fills + first, 0), 1
                     )
                     k = block_of(
                         rows.length, cells.count, self.depth, self.row_size * WIDTH,
                         cells.count * WIDTH, planes_for(outputs, 0)
                     )
-                    multiply_real(&k, <real*>(gains.weights + rows.first * self.row_size), <real*>inputs.data)
+                    multiply_real(
+                        &k, <real*>(gains.weights + rows.first * self.row_size), <real*>inputs.data
+                    )
                     move_cells(
                         SCATTER_OUTPUTS, channels_of(&widened, self.form, rows, i), cells, outputs,
                         Offsets(gains.bias_rounding + rows.first, 0), 1
@@ -372,6 +418,7 @@ cdef class ConvolutionOperation(WeightedOperation):
         cdef View weight = self.parameters[<int>WEIGHT].given
         cdef int dim = self.form.dim
         cdef Size sample, group, positions = self.form.positions
+        cdef Span channels
         if weight.dim != dim or 3 * v.count > WIDTH:
             return False
         cdef Arena arena = Arena()
@@ -381,84 +428,20 @@ cdef class ConvolutionOperation(WeightedOperation):
         cdef real* bias = read_row(&self.parameters[<int>BIAS], arena) if self.has_bias else NULL
         for sample in range(v.count):
             for group in range(self.groups):
-                self.unfold(&v.x[0], sample, group, fills, windows)
+                channels = Span(group * self.group_inputs, self.group_inputs)
+                unfold(&v.x[0], self.axes, sample, channels, fills, windows)
                 multiply_views(
-                    self.fast.forward, self.direct.forward, moved(weight, group * self.group_outputs, 0),
+                    self.fast.forward, self.direct.forward, moved(
+                        weight, group * self.group_outputs, 0
+                    ),
                     view_of(planes_at(windows, positions, self.inputs * positions), dim),
                     view_of(
-                        planes_at(results + group * self.group_outputs * positions, positions, units_of(self.form)), dim
+                        planes_at(
+                            results + group * self.group_outputs * positions,
+                            positions, units_of(self.form)
+                        ), dim
                     ),
                     self.group_outputs, positions, self.inputs
                 )
             to_lane(results, bias, dim * self.units, positions, sample, v.y.data)
         return True
-
-    cdef void unfold(
-        self, const Tile* x, Size sample, Size group, const real* fills, real* out
-    ) noexcept nogil:
-        """One sample's windows, as [component][channel][tap][position]."""
-        cdef Axis rows = self.axes[0], columns = self.axes[1]
-        cdef Size channel, a, b, i, j, row, column, channels = self.given[0].channels
-        cdef const real* image
-        cdef real padding
-        cdef int c
-        for c in range(x.dim):
-            for channel in range(group * self.group_inputs, (group + 1) * self.group_inputs):
-                image = <const real*>(x.data + (c * channels + channel) * self.given[0].positions) + sample
-                padding = fills[c * channels + channel]
-                for a in range(rows.kernel):
-                    for b in range(columns.kernel):
-                        for i in range(rows.outputs):
-                            row = position_of(rows, i, a)
-                            for j in range(columns.outputs):
-                                column = position_of(columns, j, b)
-                                out[j] = padding if min(row, column) < 0 else image[(row * columns.size + column) * WIDTH]
-                            out += columns.outputs
-
-
-cdef inline Span within(Span span, Size group, Size size) noexcept nogil:
-    cdef Size first = max(span.first, group * size)
-    return Span(first, max(0, min(span.first + span.length, (group + 1) * size) - first))
-
-
-cdef inline Channels channels_of(const Tile* tile, Form form, Span span, Size vector) noexcept nogil:
-    cdef Size step = form.positions * tile.width
-    return Channels(tile.data + span.first * step + vector, tile.dim, span.length, plane_size(tile), step, tile.width)
-
-
-cdef inline void points_to_filters(
-    Operand sums, Operand filters, int dim, Size channels, int points
-) noexcept nogil:
-    cdef Lanes z[MOST_POINTS]
-    cdef Size channel, i
-    cdef int c, k, taps = count_of(FILTER_SIDE, points)
-    for c in range(dim):
-        for channel in range(channels):
-            for i in range(sums.length):
-                for k in range(points):
-                    z[k] = sums.data[k * sums.point_step + c * sums.plane + channel * sums.length + i]
-                transform_cell(POINTS_TO_FILTER, z, points)
-                for k in range(taps):
-                    filters.data[c * filters.plane + (channel * taps + k) * sums.length + i] = z[among_points(k, FILTER_SIDE)]
-
-
-cdef real* read_row(const Parameter* p, Arena arena) except NULL:
-    """As [component][column]."""
-    cdef real* row = <real*>arena.zeroed(p.dim * p.columns, sizeof(real))
-    gather(p.given, planes_at(row, 0, p.columns), 1, p.columns, NULL)
-    return row
-
-
-cdef void to_lane(
-    const real* values, const real* bias, Size rows, Size length, Size lane, Lanes* out
-) noexcept nogil:
-    """The first sample fills every lane, so that those without one hold ordinary numbers."""
-    cdef Size row, i
-    cdef real offset
-    for row in range(rows):
-        offset = bias[row] if bias else 0
-        for i in range(row * length, (row + 1) * length):
-            if lane:
-                (<real*>(out + i))[lane] = values[i] + offset
-            else:
-                out[i] = splat(values[i] + offset)

@@ -1,4 +1,8 @@
 # Positions become units, which in a tile they already are.
+#
+# Uses:
+#   operations/enclosures: Enclosure
+#   operations/operation: Operation Visit units_of
 
 cdef class FlatteningOperation(Operation):
     def __init__(self, node):

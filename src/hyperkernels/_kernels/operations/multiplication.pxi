@@ -5,7 +5,7 @@
 #   algebras/schemes: Scheme Term term_count
 #   operations/enclosures: Enclosure STEP_ROUNDING centre_length radius_size reach_of
 #   operations/gains: most_terms
-#   operations/operation: CHANNELWISE Operation Span Visit units_of vectors_in
+#   operations/operation: CHANNELWISE Operation Span Visit clear_span units_of vectors_in
 #   operations/weighted: read_schemes
 
 cdef enum Unknown:

@@ -1,4 +1,12 @@
 # The mean of each window of positions, and the longest number in it.
+#
+# Uses:
+#   activations/margins: SUM_MARGIN length_floor
+#   operations/enclosures: Enclosure STEP_ROUNDING centre_length radius_size reach_of
+#   operations/gains: widen_by_rounding
+#   operations/operation: CHANNELWISE Operation Span Visit clear_span in_planes share_of units_of
+#     vectors_in
+#   operations/windows: Axis PADDING Windows list_windows read_axes
 
 cdef struct Pool:
     # One channel of one vector of samples, in a value and in the pooled one.
@@ -121,7 +129,9 @@ cdef class MaximumOperation(PoolingOperation):
         self.winners = carve(&self.notes_size, units_of(self.form))
         self.cycles *= 4
 
-    cdef inline Lanes winner_of(self, const Tile* x, Size start, const int* positions) noexcept nogil:
+    cdef inline Lanes winner_of(
+        self, const Tile* x, Size start, const int* positions
+    ) noexcept nogil:
         """The first of the greatest, or the first NaN. Lengths share a scale, so none overflows."""
         cdef Size tap, n = plane_size(x)
         cdef Lanes scale = 0, best = -INFINITE, winner = 0, size, part
@@ -146,7 +156,9 @@ cdef class MaximumOperation(PoolingOperation):
             best = select(wins, size, best)
         return winner
 
-    cdef void move(self, const Visit* v, const Tile* x, const Tile* y, bint choosing, bint back) noexcept nogil:
+    cdef void move(
+        self, const Visit* v, const Tile* x, const Tile* y, bint choosing, bint back
+    ) noexcept nogil:
         """Each window's winner from x to y, or `back` to add to x."""
         cdef Span channels = share_of(v.band, self.form.channels)
         cdef Size channel, i, cell, tap, at, width = y.width, taps = self.windows.taps
@@ -204,7 +216,10 @@ cdef class MaximumOperation(PoolingOperation):
                     reach = reach_of(y, at)
                     farthest = 0
                     for tap in range(taps):
-                        jump = rivals_jump(x, pool.given + self.windows.positions[cell * taps + tap] * width, y, at, reach)
+                        jump = rivals_jump(
+                            x, pool.given + self.windows.positions[cell * taps + tap] * width,
+                            y, at, reach
+                        )
                         farthest = at_least(select(winners[at] == <real>tap, 0, jump), farthest)
                     y.radius[at] = SUM_MARGIN * (y.radius[at] + farthest)
 
@@ -219,12 +234,14 @@ cdef inline Lanes rivals_jump(
     """
     cdef int c, dim = y.centre.dim
     cdef Lanes both = within_range(reach + reach_of(x, rival)), gap, squares = 0
-    cdef Lanes own = within_range(centre_length(y, winner)), other = within_range(centre_length(x, rival))
+    cdef Lanes own = within_range(centre_length(y, winner))
+    cdef Lanes other = within_range(centre_length(x, rival))
     cdef Lanes blur = 2 * (dim + 2) * EPSILON * (own + other + both)
     if dim == 1:
         gap = x.centre.data[rival] - y.centre.data[winner] + (both + blur)
         return select(gap < INFINITE, at_least(gap, 0), INFINITE)
     for c in range(dim):
-        gap = x.centre.data[c * plane_size(&x.centre) + rival] - y.centre.data[c * plane_size(&y.centre) + winner]
+        gap = x.centre.data[c * plane_size(&x.centre) + rival]
+        gap = gap - y.centre.data[c * plane_size(&y.centre) + winner]
         squares = fma(gap, gap, squares)
     return select(own - other > both + blur, 0, within_range(sqrt(squares) + both))

@@ -6,7 +6,8 @@
 #   algebras/schemes: Mix mixed
 #   operations/enclosures: Enclosure
 #   operations/gains: Gains Weights widen_by_rounding
-#   operations/operation: BY_CHANNEL Span Strip Visit in_planes share_of units_in units_of
+#   operations/operation: BY_CHANNEL Span Strip Visit in_planes padded_row share_of units_in
+#     units_of
 #   operations/weighted: BIAS WEIGHT WeightedOperation
 
 cdef enum:

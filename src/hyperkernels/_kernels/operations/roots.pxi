@@ -1,4 +1,7 @@
 # Small symmetric matrices in double precision, by rows: the inverse root and its derivative.
+#
+# Uses:
+#   nothing beyond base/
 
 cdef enum:
     MOST_ENTRIES = MAX_DIM * MAX_DIM
@@ -20,14 +23,21 @@ cdef void multiply_small(
         for j in range(n):
             total = 0
             for k in range(n):
-                total += a[k * n + i if a_transposed else i * n + k] * b[j * n + k if b_transposed else k * n + j]
+                total += (
+                    a[k * n + i if a_transposed else i * n + k]
+                    * b[j * n + k if b_transposed else k * n + j]
+                )
             out[i * n + j] = total
 
 
-cdef inline void rotate_pairs(double* x, double* y, int step, int n, double cosine, double sine) noexcept nogil:
+cdef inline void rotate_pairs(
+    double* x, double* y, int step, int n, double cosine, double sine
+) noexcept nogil:
     cdef int k
     for k in range(n):
-        x[k * step], y[k * step] = cosine * x[k * step] - sine * y[k * step], sine * x[k * step] + cosine * y[k * step]
+        x[k * step], y[k * step] = (
+            cosine * x[k * step] - sine * y[k * step], sine * x[k * step] + cosine * y[k * step]
+        )
 
 
 cdef void find_root(const double* covariance, double eps, int n, Root root) noexcept nogil:
@@ -44,7 +54,9 @@ cdef void find_root(const double* covariance, double eps, int n, Root root) noex
         is_diagonal = True
         for p in range(n):
             for q in range(p + 1, n):
-                if not math.fabs(a[p * n + q]) > 1e-17 * (math.fabs(a[p * n + p]) + math.fabs(a[q * n + q])):
+                if not math.fabs(a[p * n + q]) > 1e-17 * (
+                    math.fabs(a[p * n + p]) + math.fabs(a[q * n + q])
+                ):
                     continue
                 is_diagonal = False
                 ratio = (a[q * n + q] - a[p * n + p]) / (2 * a[p * n + q])

@@ -1,5 +1,13 @@
 # Batch normalisation: weight R (x - mean) + bias for each channel, with R the inverse root of its
 # components' covariance. The statistics are the batch's in training, and otherwise running ones.
+#
+# Uses:
+#   activations/margins: SUM_MARGIN length_floor
+#   operations/enclosures: Enclosure STEP_ROUNDING
+#   operations/gains: widen_by_rounding
+#   operations/operation: CHANNELWISE Operation Parameter Span Statistics Strip Visit in_planes
+#     share_of units_of
+#   operations/roots: MOST_ENTRIES Root find_root inverse_root multiply_small pull_root
 
 cdef enum:
     MIXER = 0  # the parameters
@@ -123,7 +131,9 @@ cdef class WhiteningOperation(Operation):
         w.feedback = w.whitening + square
         return w
 
-    cdef inline real* entry(self, const Lanes* packed, int index, Size channel, int k) noexcept nogil:
+    cdef inline real* entry(
+        self, const Lanes* packed, int index, Size channel, int k
+    ) noexcept nogil:
         """The k-th real of one channel in a parameter."""
         cdef const Parameter* p = &self.parameters[index]
         cdef real* data = <real*>(packed + p.packed.start)
@@ -131,7 +141,9 @@ cdef class WhiteningOperation(Operation):
             return data + channel * p.row_size * WIDTH + k
         return data + k * p.row_size * WIDTH + channel
 
-    cdef void read_entries(self, const Lanes* packed, int index, Size channel, int count, double* out) noexcept nogil:
+    cdef void read_entries(
+        self, const Lanes* packed, int index, Size channel, int count, double* out
+    ) noexcept nogil:
         cdef int k
         for k in range(count):
             out[k] = self.entry(packed, index, channel, k)[0]
@@ -152,7 +164,9 @@ cdef class WhiteningOperation(Operation):
         cdef int dim = self.form.dim
         cdef Size channel
         for channel in range(self.form.channels):
-            self.read_entries(packed, RUNNING_MEAN, channel, dim, self.whitener(packed, channel).mean)
+            self.read_entries(
+                packed, RUNNING_MEAN, channel, dim, self.whitener(packed, channel).mean
+            )
             self.read_entries(packed, RUNNING_COVARIANCE, channel, dim * dim, covariance)
             self.whiten(packed, channel, covariance)
 
@@ -162,7 +176,8 @@ cdef class WhiteningOperation(Operation):
     cdef void tally_forward(self, const Visit* v, double* tally) noexcept nogil:
         """Products are summed about the tile's own mean, and moved to 0 in double precision."""
         cdef Span channels = share_of(v.band, self.form.channels)
-        cdef Size channel, i, positions = self.form.positions, width = v.y.width, n = plane_size(&v.y)
+        cdef Size channel, i, positions = self.form.positions, width = v.y.width
+        cdef Size n = plane_size(&v.y)
         cdef int a, b, dim = self.form.dim
         cdef real centres[MAX_DIM]
         cdef double gaps[MAX_DIM]
@@ -182,11 +197,16 @@ cdef class WhiteningOperation(Operation):
                 gaps[a] = sums[1 + a] - count * centres[a]
                 for b in range(a + 1):
                     sums[1 + dim + a * dim + b] = sums[1 + dim + b * dim + a] = (
-                        sum_products(x + a * n, centres[a], x + b * n, centres[b], positions, width, v.counted)
+                        sum_products(
+                            x + a * n, centres[a], x + b * n, centres[b],
+                            positions, width, v.counted
+                        )
                         + gaps[a] * centres[b] + centres[a] * sums[1 + b]
                     )
 
-    cdef void conclude_forward(self, const double* tally, Lanes* packed, Statistics use) noexcept nogil:
+    cdef void conclude_forward(
+        self, const double* tally, Lanes* packed, Statistics use
+    ) noexcept nogil:
         cdef double covariance[MOST_ENTRIES]
         cdef int a, b, dim = self.form.dim
         cdef const double* sums
@@ -198,7 +218,8 @@ cdef class WhiteningOperation(Operation):
                 mean[a] = sums[1 + a] / max(sums[0], 1.0)
             for a in range(dim):
                 for b in range(dim):
-                    covariance[a * dim + b] = sums[1 + dim + a * dim + b] / max(sums[0], 1.0) - mean[a] * mean[b]
+                    covariance[a * dim + b] = sums[1 + dim + a * dim + b] / max(sums[0], 1.0)
+                    covariance[a * dim + b] -= mean[a] * mean[b]
             if sums[0] and (use.moves or use.share):
                 self.move_statistics(packed, channel, mean, covariance, sums[0], use.share)
             self.whiten(packed, channel, covariance)
@@ -207,7 +228,7 @@ cdef class WhiteningOperation(Operation):
         self, Lanes* packed, Size channel, const double* mean, const double* covariance,
         double count, double pooled_share
     ) noexcept nogil:
-        """As PyTorch does; or, given the batch's share of all so far, to the statistics of those."""
+        """As PyTorch does; or, given the batch's share of all so far, to their statistics."""
         cdef double gaps[MAX_DIM]
         cdef double share = pooled_share or self.momentum, wanted
         cdef int a, b, dim = self.form.dim
@@ -225,7 +246,9 @@ cdef class WhiteningOperation(Operation):
                 entry = self.entry(packed, RUNNING_COVARIANCE, channel, a * dim + b)
                 entry[0] = (1 - share) * entry[0] + share * wanted
 
-    cdef void apply(self, const Visit* v, const Tile* x, const Tile* y, bint whole, bint transpose) noexcept nogil:
+    cdef void apply(
+        self, const Visit* v, const Tile* x, const Tile* y, bint whole, bint transpose
+    ) noexcept nogil:
         cdef Span channels = share_of(v.band, self.form.channels)
         cdef double bias[MAX_DIM]
         cdef Size channel, start
@@ -259,7 +282,8 @@ cdef class WhiteningOperation(Operation):
                 sums[1 + a] = sum_products(g + a * n, 0, NULL, 0, positions, width, NULL)
                 for b in range(dim):
                     sums[1 + dim + a * dim + b] = sum_products(
-                        g + a * n, 0, x + b * n, self.whitener(v.packed, channel).mean[b], positions, width, NULL
+                        g + a * n, 0, x + b * n, self.whitener(v.packed, channel).mean[b],
+                        positions, width, NULL
                     )
 
     cdef void tally_backward(self, const Visit* v, double* tally) noexcept nogil:
@@ -307,15 +331,22 @@ cdef class WhiteningOperation(Operation):
         for channel in range(channels.first, channels.first + channels.length):
             w, start = self.whitener(v.packed, channel), self.start_of(v, channel)
             dx = v.dx[0].data + start
-            map_any_channel(v.dy.data + start, dx, plane, n, v.y.dim, w.matrix, True, NULL, NULL, False)
+            map_any_channel(
+                v.dy.data + start, dx, plane, n, v.y.dim, w.matrix, True, NULL, NULL, False
+            )
             if not by_batch:
                 continue
-            map_any_channel(v.x[0].data + start, dx, plane, n, v.y.dim, w.feedback, False, w.mean, w.mean_gradient, True)
+            map_any_channel(
+                v.x[0].data + start, dx, plane, n, v.y.dim, w.feedback, False,
+                w.mean, w.mean_gradient, True
+            )
             for i in range(width):
                 if any_lane(v.counted[i] == 0):
                     for c in range(v.y.dim):
                         for at in range(self.form.positions):
-                            dx[c * plane + at * width + i] = select(v.counted[i] == 0, 0, dx[c * plane + at * width + i])
+                            dx[c * plane + at * width + i] = select(
+                                v.counted[i] == 0, 0, dx[c * plane + at * width + i]
+                            )
 
     cdef void gradient(self, const Visit* v, const Strip* sums, bint adding) noexcept nogil:
         cdef const double* tallies = <const double*>in_planes(v, v.notes, self.gradient_sums)
@@ -327,7 +358,8 @@ cdef class WhiteningOperation(Operation):
             for channel in range(self.form.channels):
                 for k in range(dim):
                     out = <real*>(sums.data + k * sums.plane) + channel
-                    out[0] = (out[0] if adding else 0) + tallies[channel * self.channel_tally + 1 + k]
+                    out[0] = out[0] if adding else 0
+                    out[0] += tallies[channel * self.channel_tally + 1 + k]
             return
         for row in range(sums.rows.length):
             channel = sums.rows.first + row
@@ -365,8 +397,13 @@ cdef class WhiteningOperation(Operation):
             for a in range(parts):
                 floors[a] = rounding * (gain * mean + total) + length_floor()
                 for b in range(parts):
-                    sizes[a * parts + b] = SUM_MARGIN * (math.fabs(w.matrix[a * dim + b]) if parts > 1 else gain) + length_floor()
-            map_any_channel(radii + start, y.radius + start, plane_size(&v.y), n, parts, sizes, False, NULL, floors, False)
+                    sizes[a * parts + b] = SUM_MARGIN * (
+                        math.fabs(w.matrix[a * dim + b]) if parts > 1 else gain
+                    ) + length_floor()
+            map_any_channel(
+                radii + start, y.radius + start, plane_size(&v.y), n, parts, sizes, False,
+                NULL, floors, False
+            )
 
 
 cdef inline Size vectors_for(Size doubles) noexcept nogil:

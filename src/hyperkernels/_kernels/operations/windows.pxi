@@ -1,4 +1,7 @@
 # Where the windows of a convolution or a pooling lie among their input's positions.
+#
+# Uses:
+#   nothing beyond base/
 
 cdef enum:
     PADDING = -1  # in place of a position

@@ -120,7 +120,9 @@ def sample_shape(parts: Array, axes: int) -> Shape:
     shape = parts.shape[-1 - axes : -1]
     if len(shape) < axes or 0 in shape:
         positions = "length" if axes == 2 else "rows, columns"
-        raise ValueError(f"x must have shape (samples, channels, {positions}), got {parts.shape[:-1]}")
+        raise ValueError(
+            f"x must have shape (samples, channels, {positions}), got {parts.shape[:-1]}"
+        )
     return shape
 
 

@@ -11,7 +11,7 @@ from hyperkernels.algebras.algebra import Algebra
 from hyperkernels.algebras.gate import Numbers
 from hyperkernels.networks.drawing import Drawing, Probe
 from hyperkernels.networks.files.records import Reader, Record, Writer
-from hyperkernels.networks.layers.trained import TrainedLayer
+from hyperkernels.networks.layers.trained import TrainedLayer, after_normalizing
 from hyperkernels.networks.lowering import Builder, Parameters
 from hyperkernels.networks.nodes import Shape, Value
 from hyperkernels.networks.units import LayerUnits, Settling, Units
@@ -53,7 +53,8 @@ class BatchNorm(TrainedLayer):
     other call takes the running ones, and so does a frozen layer.
 
     Args:
-        activation: A name or an `hk.activation`; the identity by default.
+        activation: A name or an `hk.activation`; the identity by default. An erf gate given by
+            name gets sigma = 3, as in `mlp`.
         momentum: The share of each batch in the running statistics.
         eps: What is added to each variance.
         trainable: Whether `fit` may change this layer.
@@ -76,7 +77,7 @@ class BatchNorm(TrainedLayer):
         trainable: bool = True,
     ) -> None:
         self._parts = {}
-        super().__init__(activation, trainable)
+        super().__init__(after_normalizing(activation), trainable)
         self.momentum, self.eps = momentum, eps
 
     @property
@@ -125,7 +126,9 @@ class BatchNorm(TrainedLayer):
 
     def lower(self, builder: Builder, x: Value) -> Value:
         if not self._parts:
-            return builder.postpone(x, x.shape, (x.shape[0], builder.algebra.dim), needs_probe=False)
+            return builder.postpone(
+                x, x.shape, (x.shape[0], builder.algebra.dim), needs_probe=False
+            )
         held = self._constants | builder.parameters()
         channels = len(held["bias"])
         if x.shape[0] != channels and not builder.guesses_units:
@@ -138,7 +141,10 @@ class BatchNorm(TrainedLayer):
         y = builder.add(
             "Whitening",
             [builder.to_standard(x, builder.units().inputs)],
-            parameters={"weight": held["weight"].reshape(channels, -1, 1), "bias": held["bias"][None]},
+            parameters={
+                "weight": held["weight"].reshape(channels, -1, 1),
+                "bias": held["bias"][None],
+            },
             constants={
                 "running_mean": held["running_mean"][None],
                 "running_covariance": held["running_covariance"].reshape(channels, -1, 1),
@@ -164,7 +170,9 @@ class BatchNorm(TrainedLayer):
         settling.units[self], settling.parameters[self] = LayerUnits(units), held
         return None
 
-    def in_callers_units(self, trained: Parameters, units: LayerUnits, algebra: Algebra) -> Parameters:
+    def in_callers_units(
+        self, trained: Parameters, units: LayerUnits, algebra: Algebra
+    ) -> Parameters:
         folded = {name: parts.copy() for name, parts in trained.items()}
         if units.inputs is not None and "eps" in folded:
             folded["running_mean"] = units.inputs.to_callers(folded["running_mean"], algebra)
@@ -192,7 +200,9 @@ class BatchNorm(TrainedLayer):
 
     def __repr__(self) -> str:
         size = f"{self._algebra.name}, {len(self._parts['bias'])}, " if self._parts else ""
-        return f"BatchNorm({size}{self._activation.name}{', trainable=False' * (not self.trainable)})"
+        return (
+            f"BatchNorm({size}{self._activation.name}{', trainable=False' * (not self.trainable)})"
+        )
 
 
 def _scaled_variances(held: Parameters, factors: Array) -> Parameters:

@@ -30,9 +30,7 @@ class Concat(Join):
         start, is_standard = 0, True
         for branch in self.branches:
             own = slice(start, start + (settling.shapes[branch[-1]][1] if branch else reads)[0])
-            written = settling.chain(
-                branch, given, wanted and wanted.of(own)
-            )
+            written = settling.chain(branch, given, wanted and wanted.of(own))
             if written is not None:
                 centre[own] = gate.embedded(written.centre, settling.algebra)
                 spread[own], is_standard = written.spread, False

@@ -127,9 +127,14 @@ class Conv(WeightedLayer):
             gate.read_as(fill, self._algebra, "fill")
         shapes = [(), (1,), (self.inputs,) if self._parts else parts.shape[:1]]
         if parts.shape[:-1] not in shapes:
-            raise ValueError(f"fill must be one number, or one for each channel, got {np.shape(fill)}")
+            raise ValueError(
+                f"fill must be one number, or one for each channel, got {np.shape(fill)}"
+            )
         require_finite("fill", parts)
-        self._fill_algebra, self._constants = algebra, {"fill": parts.reshape(-1, algebra.dim).copy()}
+        self._fill_algebra, self._constants = (
+            algebra,
+            {"fill": parts.reshape(-1, algebra.dim).copy()},
+        )
 
     def _fill_of(self, held: Parameters, algebra: Algebra) -> Array:
         fill, dtype = held["fill"], self._part("weight").dtype
@@ -137,14 +142,21 @@ class Conv(WeightedLayer):
             return np.zeros((self.inputs, algebra.dim), dtype)
         if len(fill) not in (1, self.inputs) or fill.shape[1] not in (1, algebra.dim):
             raise ValueError(f"fill must be one {algebra.name} number, or {self.inputs} of them")
-        return np.broadcast_to(gate.embedded(fill, algebra), (self.inputs, algebra.dim)).astype(dtype)
+        return np.broadcast_to(gate.embedded(fill, algebra), (self.inputs, algebra.dim)).astype(
+            dtype
+        )
 
     def input_shape(self) -> Shape | None:
-        return (self.inputs, *[ANY_SIZE] * (self._parts["weight"].ndim - 3)) if self._parts else None
+        return (
+            (self.inputs, *[ANY_SIZE] * (self._parts["weight"].ndim - 3)) if self._parts else None
+        )
 
     def _windows(self, builder: Builder, x: Value) -> tuple[Window, ...]:
         assert self.kernel is not None
-        sizes = (per_axis(builder, name, getattr(self, name), x) for name in ("kernel", "stride", "dilation"))
+        sizes = (
+            per_axis(builder, name, getattr(self, name), x)
+            for name in ("kernel", "stride", "dilation")
+        )
         windows = [Window(*each) for each in zip(*sizes, strict=True)]
         padding, is_signal = self.padding, len(windows) == 1
         if padding == "same":
@@ -176,7 +188,10 @@ class Conv(WeightedLayer):
         require_positions(builder, x)
         self._check_channels(builder, x)
         windows = self._windows(builder, x)
-        shape = (self.outputs, *positions_after(builder, x, windows, "pad it, or use a smaller kernel"))
+        shape = (
+            self.outputs,
+            *positions_after(builder, x, windows, "pad it, or use a smaller kernel"),
+        )
         if not self._parts:
             return builder.postpone(x, shape, self._weight_shape(x.shape))
         fill = self._fill_of(self._constants | builder.parameters(), builder.algebra)
@@ -205,7 +220,9 @@ class Conv(WeightedLayer):
         for group in range(self._groups):
             rows = slice(group * outputs, (group + 1) * outputs)
             columns = np.repeat(np.arange(group * inputs, (group + 1) * inputs), taps)
-            own = (each and each.of(index) for each, index in zip(units, (columns, rows), strict=True))
+            own = (
+                each and each.of(index) for each, index in zip(units, (columns, rows), strict=True)
+            )
             found.append((rows, LayerUnits(*own)))
         return found
 
@@ -219,7 +236,9 @@ class Conv(WeightedLayer):
             settling.parameters[self] = settling.parameters[self] | {"fill": standard}
         return written
 
-    def in_callers_units(self, trained: Parameters, units: LayerUnits, algebra: Algebra) -> Parameters:
+    def in_callers_units(
+        self, trained: Parameters, units: LayerUnits, algebra: Algebra
+    ) -> Parameters:
         folded = super().in_callers_units(trained, units, algebra)
         if units.inputs is not None and "fill" in folded:
             folded["fill"] = units.inputs.to_callers(folded["fill"], algebra)
@@ -227,16 +246,24 @@ class Conv(WeightedLayer):
 
     def record(self, writer: Writer) -> Record:
         fill = writer.array("fill", self._fill_of(self._constants, self._algebra))
-        return super().record(writer) | {name: getattr(self, name) for name in _SETTINGS} | {"fill": fill}
+        return (
+            super().record(writer)
+            | {name: getattr(self, name) for name in _SETTINGS}
+            | {"fill": fill}
+        )
 
     @classmethod
     def from_record(cls, reader: Reader, record: Record) -> Self:
         settings = {name: record[name] for name in _SETTINGS}
-        layer = cls(*cls._saved_numbers(reader, record), fill=reader.numbers(record, "fill"), **settings)
+        layer = cls(
+            *cls._saved_numbers(reader, record), fill=reader.numbers(record, "fill"), **settings
+        )
         layer._restore(reader, record, layer.inputs)
         return layer
 
     def __repr__(self) -> str:
         defaults = zip(_SETTINGS, (1, "same", 1, 1), strict=True)
-        shown = [f", {k}={getattr(self, k)!r}" for k, usual in defaults if getattr(self, k) != usual]
+        shown = [
+            f", {k}={getattr(self, k)!r}" for k, usual in defaults if getattr(self, k) != usual
+        ]
         return self._describe(f", kernel={self.kernel}{''.join(shown)}")

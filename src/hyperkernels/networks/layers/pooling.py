@@ -36,7 +36,9 @@ class Pool(UnitKeeper):
         strides = per_axis(builder, "stride", self.stride or sizes, x)
         windows = tuple(Window(*each) for each in zip(sizes, strides, strict=True))
         shape = (x.shape[0], *positions_after(builder, x, windows, "use a smaller size"))
-        y = builder.add(self.operation, [x], shape, is_affine=self.operation == "Average", windows=windows)
+        y = builder.add(
+            self.operation, [x], shape, is_affine=self.operation == "Average", windows=windows
+        )
         return y if self.size else builder.add("Flattening", [y], shape[:1], is_affine=True)
 
     def record(self, writer: Writer) -> Record:

@@ -21,6 +21,13 @@ from hyperkernels.networks.nodes import Value
 from hyperkernels.networks.units import LayerUnits
 
 
+def after_normalizing(given: ActivationLike) -> Activation:
+    """An erf gate that is only named is widened: float32 overflows 13 σ from the real axis."""
+    f = find_activation(given)
+    is_named_erf = isinstance(given, str) and f.name.startswith("erf_")
+    return find_activation(f.name, sigma=3) if is_named_erf else f
+
+
 class TrainedLayer(Layer):
     """Its `_parts` are empty until a network draws them, if it was given only a size."""
 

@@ -61,7 +61,9 @@ def _in_one_row(values: Any, leading: Shape) -> Any:
         return values
     values = values if isinstance(values, HyperArray) else gate.unmasked(values, "y")
     if values.shape[: len(leading)] != leading:
-        raise ValueError(f"x has samples {leading}, so wanted such a shape first, got {values.shape}")
+        raise ValueError(
+            f"x has samples {leading}, so wanted such a shape first, got {values.shape}"
+        )
     return values.reshape(math.prod(leading), *values.shape[len(leading) :])
 
 
@@ -149,7 +151,9 @@ class Data(NamedTuple):
         step, leading = math.ceil(self.size / count), self.x.shape[: -1 - len(graph.given.shape)]
 
         def rows(values: Array) -> Array:
-            heaviest = 0 if self.weights is None else self.weights.argmax() * leading[0] // self.size
+            heaviest = (
+                0 if self.weights is None else self.weights.argmax() * leading[0] // self.size
+            )
             return values[heaviest % step :: step]
 
         x, y = rows(self.x), self.y
@@ -200,7 +204,9 @@ def read_data(
     return Data(count, samples, wanted, weights, by_class, x_moments, y_moments)
 
 
-def _finite_moments(name: str, given: Any, parts: Array, shape: Shape, weights: Array | None) -> Moments:
+def _finite_moments(
+    name: str, given: Any, parts: Array, shape: Shape, weights: Array | None
+) -> Moments:
     moments = Moments.of(parts, shape, weights)
     require_finite_table(name, given, parts, -1 - len(shape), ~np.isfinite(moments.variance))
     return moments
@@ -209,7 +215,10 @@ def _finite_moments(name: str, given: Any, parts: Array, shape: Shape, weights: 
 def _read_targets(problem: Problem, y: Any, leading: Shape) -> Array:
     """One output, or one channel, needs no axis."""
     _require_same_order(y, problem.targets)
-    wanted, shape = gate.read_as(y, problem.program.algebra, "y"), problem.program.graph.output.shape
+    wanted, shape = (
+        gate.read_as(y, problem.program.algebra, "y"),
+        problem.program.graph.output.shape,
+    )
     given = wanted.shape[:-1]
     if shape[0] == 1 and len(given) == len(leading) + len(shape) - 1:
         wanted = np.expand_dims(wanted, len(leading))

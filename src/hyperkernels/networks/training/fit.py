@@ -120,7 +120,11 @@ def fit(
         training, unit = in_callers_units(self, only_trainable=True), 1.0
         training = training._replace(is_fit=True, by_batch=True)
     objective = Objective(
-        self.graph_for(training, problem.program.graph), training, problem.program.rule, batch_size, unit
+        self.graph_for(training, problem.program.graph),
+        training,
+        problem.program.rule,
+        batch_size,
+        unit,
     )
     run = Run(self, objective, part, recipe, epochs, settings=(optimizer, bool(standardize)))
     run.estimates = not resume  # a fit in many short calls is better served by the moving ones

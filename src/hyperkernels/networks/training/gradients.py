@@ -46,7 +46,9 @@ def gradients(
         lowered.graphs[how.by_batch] = self.graph_for(how, lowered.program.graph)
     batch_size = data.size if how.by_batch else min(data.size, _BATCH_SIZE)
     objective = Objective(lowered.graphs[how.by_batch], how, program.rule, batch_size)
-    value = objective.loss(objective.samples(Part.whole(data)), differentiating=True, by_batch=how.by_batch)
+    value = objective.loss(
+        objective.samples(Part.whole(data)), differentiating=True, by_batch=how.by_batch
+    )
     found, results = objective.by_layer(objective.read("GRADIENT")), []
     for layer in self.trained_layers():
         numbers = {

@@ -42,7 +42,10 @@ class Moments(NamedTuple):
             if len(shape) > 1:
                 mean, variance = (each.reshape(shape[0], -1, dim) for each in (mean, variance))
                 gaps = mean - mean[:, :1]
-                mean, variance = mean[:, 0] + gaps.mean(axis=1), variance.mean(axis=1) + gaps.var(axis=1)
+                mean, variance = (
+                    mean[:, 0] + gaps.mean(axis=1),
+                    variance.mean(axis=1) + gaps.var(axis=1),
+                )
             return Moments(mean, variance.sum(axis=-1), values.dtype)
 
     def shared_units(self, name: str, dtype: DType) -> Units:

@@ -61,7 +61,9 @@ class Objective:
             target_unit=self.target_unit,
         )
 
-    def loss(self, samples: "Samples", differentiating: bool = False, by_batch: bool = False) -> float:
+    def loss(
+        self, samples: "Samples", differentiating: bool = False, by_batch: bool = False
+    ) -> float:
         return self.kernel.evaluate(samples, differentiating, by_batch) * self.target_unit**2
 
     def read(self, slot: str) -> list[Array]:

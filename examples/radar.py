@@ -10,6 +10,7 @@ little about new fields.
 import argparse
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -18,12 +19,19 @@ from scipy.io import loadmat
 
 import hyperkernels as hk
 
-SIDE, BATCH, RATE = 11, 32, 0.01
-CANDIDATES = [(8, 16), (16, 32), (16, 16, 32)]  # each convolution's channels
+BATCH, RATE = 32, 0.01
 
 
-def read_patches(folder, shape):
-    """A view of each pixel's patch: three log powers and three complex coherences."""
+class Design(NamedTuple):
+    side: int  # of a patch
+    pooled: bool  # between the two convolutions
+
+
+CANDIDATES = [Design(11, False), Design(11, True), Design(15, True)]
+
+
+def read_image(folder, shape):
+    """Three log powers and three complex coherences."""
 
     def plane(name):
         return np.fromfile(folder / "T3" / f"T{name}.bin", "<f4").reshape(shape)
@@ -33,22 +41,20 @@ def read_patches(folder, shape):
         (plane(f"{i}{j}_real") + 1j * plane(f"{i}{j}_imag")) / np.sqrt(powers[i] * powers[j])
         for i, j in ("12", "13", "23")
     ]
-    image = np.stack([*map(np.log, powers.values()), *coherences])
-    image = np.pad(image, [(0, 0), *[(SIDE // 2, SIDE // 2)] * 2], "reflect")
-    return np.moveaxis(sliding_window_view(image, (SIDE, SIDE), axis=(1, 2)), 0, 2)
+    return np.stack([*map(np.log, powers.values()), *coherences])
 
 
-def turned_and_mirrored(x, y):
-    turns = [np.rot90(x, k, axes=(2, 3)) for k in range(4)]
-    return np.concatenate(turns + [turn[..., ::-1] for turn in turns]), np.tile(y, 8)
+def patches_of(image, side):
+    """A view of each pixel's patch, as (rows, columns, channels, side, side)."""
+    padded = np.pad(image, [(0, 0), *[(side // 2, side // 2)] * 2], "reflect")
+    return np.moveaxis(sliding_window_view(padded, (side, side), axis=(1, 2)), 0, 2)
 
 
-def network(widths, classes, seed):
-    layers = []
-    for channels in widths:
-        layers += [hk.Conv(channels, kernel=3, padding="valid"), hk.BatchNorm("split_relu")]
-    layers += [hk.AvgPool(), hk.Dense(classes)]
-    return hk.Network(layers, algebra="complex", inputs=(6, SIDE, SIDE), seed=seed)
+def network(design, classes, seed):
+    layers = [hk.Conv(16, kernel=3), hk.BatchNorm("split_relu")]
+    layers += [hk.AvgPool(3, stride=2)] * design.pooled
+    layers += [hk.Conv(32, kernel=3), hk.BatchNorm("split_relu"), hk.AvgPool(), hk.Dense(classes)]
+    return hk.Network(layers, algebra="complex", inputs=(6, design.side, design.side), seed=seed)
 
 
 def train_here(net, x, y, seed):
@@ -73,11 +79,17 @@ def train_in_torch(net, x, y, seed):
     layers = [[torch.tensor(a, requires_grad=True) for a in (k.weight, k.bias)] for k in held]
     centre, spread = (f(x, axis=(0, 2, 3), keepdims=True) for f in (np.mean, np.std))
 
+    def block(z, conv, norm, pooled):
+        z = whitened(torch.nn.functional.conv2d(z, *conv, padding="same"), norm)
+        parts = [z.real.relu(), z.imag.relu()]
+        return torch.complex(
+            *(torch.nn.functional.avg_pool2d(p, 3, 2) if pooled else p for p in parts)
+        )
+
     def model(patches):
         z = torch.from_numpy((patches - centre) / spread)
-        for conv, norm in zip(layers[:-1:2], layers[1::2], strict=True):
-            z = whitened(torch.nn.functional.conv2d(z, *conv), norm)
-            z = torch.view_as_complex(torch.view_as_real(z).relu())
+        z = block(z, *layers[:2], pooled=isinstance(net.layers[2], hk.AvgPool))
+        z = block(z, *layers[2:4], pooled=False)
         return torch.nn.functional.linear(z.mean((2, 3)), *layers[-1]).real
 
     classes, numbers = np.unique(y, return_inverse=True)
@@ -104,43 +116,47 @@ def split(seed):
     return [tuple(part.T) for part in np.split(pixels, [round(len(pixels) / 100)])]
 
 
-def trained(trainer, widths, pixels, seed):
-    x, y = turned_and_mirrored(patches[pixels], truth[pixels])
-    return trainer(network(widths, len(np.unique(y)), seed), x, y, seed)
+def trained(trainer, design, pixels, seed):
+    x, y = patches[design.side][pixels], truth[pixels]
+    return trainer(network(design, len(np.unique(y)), seed), x, y, seed)
 
 
-def labelled(predict, pixels):
-    batches = np.array_split(np.stack(pixels), -(-len(pixels[0]) // 4096), axis=1)
-    return np.concatenate([predict(patches[rows, columns]) for rows, columns in batches])
+def accuracy_on(pixels, predict, design):
+    batches = np.array_split(np.stack(pixels), -(-len(pixels[0]) // 1024), axis=1)
+    found = [predict(patches[design.side][rows, columns]) for rows, columns in batches]
+    return np.mean(np.concatenate(found) == truth[pixels])
 
 
-def validation_accuracy(widths):
+def validation_accuracy(design):
     """On a quarter of the first seed's 1%, after training on the rest of it."""
     pixels = np.stack(split(0)[0])
     held_out, kept = map(tuple, np.split(pixels, [pixels.shape[1] // 4], axis=1))
-    accuracy = np.mean(labelled(trained(train_here, widths, kept, 0), held_out) == truth[held_out])
-    print(f"channels {widths}: {accuracy:.2%} on the validation split")
+    accuracy = accuracy_on(held_out, trained(train_here, design, kept, 0), design)
+    print(f"{design}: {accuracy:.2%} on the validation split")
     return accuracy
 
 
-def tested(name, trainer, widths, seed):
+def tested(name, trainer, design, seed):
     (train, test), start = split(seed), time.perf_counter()
-    predict = trained(trainer, widths, train, seed)
+    predict = trained(trainer, design, train, seed)
     seconds = time.perf_counter() - start
-    accuracy = np.mean(labelled(predict, test) == truth[test])
+    accuracy = accuracy_on(test, predict, design)
     print(f"{name}, seed {seed}: {accuracy:.2%} after {seconds:.1f} s of training")
     return accuracy, predict
 
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", type=Path)
-parser.add_argument("--epochs", type=int, default=10, help="each of eight turns of every patch")
+parser.add_argument("--epochs", type=int, default=50)
+parser.add_argument("--side", type=int, choices=[11, 15], help="of a patch; by default, the better")
 parser.add_argument("--skip-torch", action="store_true")
 arguments = parser.parse_args()
 truth = loadmat(arguments.folder / "Flevoland_gt.mat")["gt"]
-patches = read_patches(arguments.folder, truth.shape)
+image = read_image(arguments.folder, truth.shape)
+candidates = [design for design in CANDIDATES if arguments.side in (None, design.side)]
+patches = {design.side: patches_of(image, design.side) for design in candidates}
 
-chosen = max(CANDIDATES, key=validation_accuracy)
+chosen = max(candidates, key=validation_accuracy)
 accuracies, models = zip(
     *(tested("hyperkernels", train_here, chosen, k) for k in range(5)), strict=True
 )
@@ -151,7 +167,10 @@ if not arguments.skip_torch:
     tested("PyTorch", train_in_torch, chosen, 0)
 
 figure, axes = plt.subplots(1, 2, figsize=(12, 4.8), layout="constrained")
-maps = {"truth": np.ma.masked_equal(truth, 0), f"ours: {accuracies[0]:.2%}": models[0](patches)}
+maps = {
+    "truth": np.ma.masked_equal(truth, 0),
+    f"ours: {accuracies[0]:.2%}": models[0](patches[chosen.side]),
+}
 for ax, (title, classes) in zip(axes, maps.items(), strict=True):
     ax.imshow(classes, cmap="tab20", vmin=0.5, vmax=20.5, interpolation="nearest")
     ax.set(title=title, xticks=[], yticks=[])

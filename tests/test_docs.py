@@ -61,7 +61,7 @@ def test_an_example_ends_in_a_picture(script, monkeypatch):
         write_amplifier_signals()
     if script.stem == "radar":
         write_radar_image()
-        arguments["radar"] = [".", "--epochs", "3"]
+        arguments["radar"] = [".", "--epochs", "20"]
     monkeypatch.setattr(sys, "argv", [str(script), *arguments.get(script.stem, [])])
     runpy.run_path(str(script), run_name="__main__")
     assert plt.imread(f"{script.stem}.png").std() > 0

@@ -5,9 +5,10 @@ from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 import torch
 import torch.nn.functional as F
-from support import table
+from support import assert_close, numbers, table
 
 import hyperkernels as hk
 from hyperkernels import (
@@ -186,3 +187,23 @@ class Reference:
 
     def flatten(self, layer, x):
         return x.flatten(1, -2)
+
+
+def assert_like_pytorch(rng, net, x):
+    """The outputs, the loss, and the gradients at the inputs and at every parameter."""
+    reference, algebra, dtype = Reference(net), net.algebra.name, net.dtype
+    given = torch.tensor(hk.parts(x), requires_grad=True)
+    out = reference(given)
+    y = numbers(rng, algebra, out.shape[:-1])
+    wanted = (out - torch.tensor(hk.parts(y))).square().sum(-1).mean()
+    (at_outputs,) = torch.autograd.grad(wanted, out, retain_graph=True)
+    wanted.backward()
+    for samples in (slice(None), slice(1), 0):
+        assert_close(net(x[samples]), out.detach().numpy()[samples], dtype, 200)
+    at_inputs = net.backward(x, hk.array(at_outputs.numpy(), algebra))
+    assert_close(at_inputs, given.grad.numpy(), dtype, 2000)
+    loss, gradients = net.gradients(x, y)
+    assert loss == pytest.approx(wanted.item(), rel=1e-4)
+    for gradient, held in zip(gradients, reference.parameters.values(), strict=True):
+        for name, tensor in held.items():
+            assert_close(getattr(gradient, name), tensor.grad.numpy(), dtype, 2000)

@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import torch
-from designs import Reference
+from designs import Reference, assert_like_pytorch
 from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.datasets import load_digits
 from support import assert_close, numbers
@@ -34,23 +34,6 @@ def random_convolution(rng, algebra, channels, axes):
         groups=groups,
         fill=numbers(rng, algebra, (channels,)) if rng.random() < 0.5 else 0,
     )
-
-
-def assert_like_pytorch(rng, net, x, dtype="float64"):
-    reference, algebra = Reference(net), net.algebra.name
-    given = torch.tensor(hk.parts(x), requires_grad=True)
-    out = reference(given)
-    y = numbers(rng, algebra, out.shape[:-1])
-    loss = (out - torch.tensor(hk.parts(y))).square().sum(-1).mean()
-    (at_outputs,) = torch.autograd.grad(loss, out, retain_graph=True)
-    loss.backward()
-    assert_close(net(x), out.detach().numpy(), dtype, 500)
-    assert_close(net(x[0]), out.detach().numpy()[0], dtype, 500)
-    at_inputs = net.backward(x, hk.array(at_outputs.numpy(), algebra))
-    assert_close(at_inputs, given.grad.numpy(), dtype, 2000)
-    for found, held in zip(net.gradients(x, y)[1], reference.parameters.values(), strict=True):
-        for name, tensor in held.items():
-            assert_close(getattr(found, name), tensor.grad.numpy(), dtype, 2000)
 
 
 @pytest.mark.parametrize("seed", range(80))

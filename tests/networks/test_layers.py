@@ -4,8 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-import torch
-from designs import DESIGNS, Reference, build
+from designs import DESIGNS, assert_like_pytorch, build
 from support import assert_close, numbers
 
 import hyperkernels as hk
@@ -17,22 +16,7 @@ each_design = pytest.mark.parametrize("design", DESIGNS)
 @pytest.mark.parametrize("algebra", ["real", "complex", "hyperbolic", "quaternion"])
 def test_values_and_gradients_equal_pytorchs(simd, dtype, rng, design, algebra):
     net = build(design, algebra, dtype)
-    x, reference = numbers(rng, algebra, (37, *net.inputs)), Reference(net)
-    given = torch.tensor(hk.parts(x), requires_grad=True)
-    out = reference(given)
-    y = numbers(rng, algebra, out.shape[:-1])
-    wanted = (out - torch.tensor(hk.parts(y))).square().sum(-1).mean()
-    (at_outputs,) = torch.autograd.grad(wanted, out, retain_graph=True)
-    wanted.backward()
-    assert_close(net(x), out.detach().numpy(), dtype, 200)
-    assert_close(net(x[:1]), out.detach().numpy()[:1], dtype, 200)
-    at_inputs = net.backward(x, hk.array(at_outputs.numpy(), algebra))
-    assert_close(at_inputs, given.grad.numpy(), dtype, 2000)
-    loss, gradients = net.gradients(x, y)
-    assert loss == pytest.approx(wanted.item(), rel=1e-4)
-    for gradient, held in zip(gradients, reference.parameters.values(), strict=True):
-        for name, tensor in held.items():
-            assert_close(getattr(gradient, name), tensor.grad.numpy(), dtype, 2000)
+    assert_like_pytorch(rng, net, numbers(rng, algebra, (37, *net.inputs)))
 
 
 @each_design

@@ -67,8 +67,8 @@ class Chain(Holder):
         self._inputs = None if inputs is None else _read_shape(inputs)
         self._build(self._inputs)
         # Once the layers hold these themselves, they are free to be replaced by any others.
-        held = common_numbers(layer for layer, _ in walk(self))
-        if held == common_numbers([self, *(layer for layer, _ in walk(self))]):
+        held = [layer for layer, _ in walk(self)]
+        if common_numbers(held) == common_numbers([self, *held]):
             self._least_algebra, self._least_dtype = REAL, FLOAT32
 
     @property
@@ -205,9 +205,11 @@ class Chain(Holder):
 
 
 def _shown(shape: Shape, is_guess: bool) -> str:
-    if not is_guess or len(shape) == 1:
-        return str(shape) if not is_guess or shape[0] < ANY_SIZE**0.5 else "(...,)"
-    return f"({shape[0]}, ...)"
+    if not is_guess:
+        return str(shape)
+    if len(shape) > 1:
+        return f"({shape[0]}, ...)"
+    return str(shape) if shape[0] < ANY_SIZE**0.5 else "(...,)"
 
 
 def _count(layer: Layer, algebra: Algebra) -> int:

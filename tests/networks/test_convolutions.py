@@ -49,6 +49,36 @@ def test_random_convolutions_and_pools_equal_pytorchs(simd, seed):
         assert_like_pytorch(rng, hk.Network(layers, inputs=shape), x)
 
 
+@pytest.mark.parametrize("taps", [3, 5])
+@pytest.mark.parametrize("positions", [(37,), (14, 19)])
+@pytest.mark.parametrize("algebra", ["real", "complex", "quaternion"])
+@pytest.mark.filterwarnings("ignore::hyperkernels.NoProgressWarning")
+def test_a_fits_larger_cells_step_down_pytorchs_gradient(
+    simd, dtype, rng, algebra, positions, taps
+):
+    kernel = [taps] * len(positions)
+    weights = [numbers(rng, algebra, (n, m, *kernel), dtype) * 0.05 for n, m in ((9, 7), (6, 9))]
+    net = hk.Network([Conv(w, None, "split_tanh", fill=0.5) for w in weights])
+    x, y = (numbers(rng, algebra, (19, n, *positions), dtype) for n in (7, 6))
+    reference = Reference(net)
+    loss = (reference(torch.tensor(hk.parts(x)).double()) - torch.tensor(hk.parts(y))).square()
+    loss.sum(-1).mean().backward()
+    history = net.fit(x, y, optimizer="sgd", learning_rate=1, epochs=1, standardize=False)
+    assert history.loss[0] == pytest.approx(loss.sum(-1).mean().item(), rel=1e-5)
+    for layer, held in zip(net.layers, reference.parameters.values(), strict=True):
+        for name, tensor in held.items():
+            assert_close(getattr(layer, name), (tensor - tensor.grad).detach().numpy(), dtype, 500)
+
+
+@pytest.mark.parametrize("taps", [3, 5])
+def test_a_nan_spoils_only_the_outputs_whose_windows_hold_it(simd, rng, taps):
+    net = hk.Network([Conv(numbers(rng, "complex", (8, 8, taps)), padding="causal")])
+    x = numbers(rng, "complex", (20, 8, 40))
+    x[range(20), 0, range(20)] = np.nan
+    since = np.arange(40) - np.arange(20)[:, None]
+    assert np.array_equal(np.isnan(net(x)).any(1), (since >= 0) & (since < taps))
+
+
 def test_max_pool_keeps_the_longest_whole_number_of_each_sample_and_channel(simd, dtype, rng):
     x = numbers(rng, "complex", (21, 5, 12), dtype) * np.finfo(dtype).max ** 0.9
     windows = x.reshape(21, 5, 4, 3)

@@ -63,6 +63,7 @@ include "operations/convolution.pxi"
 include "operations/pooling.pxi"
 include "operations/flattening.pxi"
 include "operations/roots.pxi"
+include "operations/channels.pxi"
 include "operations/whitening.pxi"
 
 include "networks/distances.pxi"

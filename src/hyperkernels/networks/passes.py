@@ -45,8 +45,8 @@ def readers_of(nodes: Sequence[Node]) -> dict[int, list[int]]:
 
 def provable(node: Node) -> Node:
     """In a form whose rounding has a bound, if it also has a faster one."""
-    if "provable" in node.settings:
-        return node._replace(settings={**node.settings, "provable": True})
+    if "largest_cell" in node.settings:
+        return node._replace(settings={**node.settings, "largest_cell": 1})
     return node
 
 

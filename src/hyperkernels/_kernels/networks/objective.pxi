@@ -102,6 +102,9 @@ cdef class Objective(Job):
             p.key = scrambled(self.batch.key + self.round.first + first) | 1
         return p
 
+    cdef inline Size first_of(self, Size tile) noexcept nogil:
+        return self.batch.start + self.round.first + tile * self.width * WIDTH
+
     cdef void task(self, Size index, Lanes* scratch) noexcept nogil:
         if self.phase:
             self.make_moves(index // self.phase.bands, index % self.phase.bands, scratch)
@@ -117,7 +120,7 @@ cdef class Objective(Job):
         cdef Pass p = self.pass_on(tile, scratch)
         cdef const Graph* g = &p.model.net.graph
         cdef const Data* data = self.batch.data
-        cdef Size k, stop = self.phase.stop, first = self.round.first + tile * self.width * WIDTH
+        cdef Size k, stop = self.phase.stop, first = self.first_of(tile)
         cdef Tile x, y, dy
         cdef Move move
         cdef bint is_picked = False
@@ -125,14 +128,14 @@ cdef class Objective(Job):
         if not self.batch.differentiating:
             stop = min(stop, self.schedule.forward_moves)
         if self.batch.statistics.of_batch and p.model.net.tally_size:
-            pick_samples(data, self.batch.start + first, p.count, self.batch.shuffle, order)
+            pick_samples(data, first, p.count, self.batch.shuffle, order)
             mark_counted(data, order, p.count, counted)
             is_picked = True
             p.counted = counted
         for k in range(self.phase.first, stop):
             move = self.schedule.moves[k]
             if move.kind in (LOAD_MOVE, LOSS_MOVE) and not is_picked:
-                pick_samples(data, self.batch.start + first, p.count, self.batch.shuffle, order)
+                pick_samples(data, first, p.count, self.batch.shuffle, order)
                 is_picked = True
             if move.kind == LOAD_MOVE:
                 x = value_in(&p, 0)
@@ -232,17 +235,26 @@ cdef class Objective(Job):
         self.spread_parts(False)
 
     cdef Size first_broken_operation(self) noexcept nogil:
-        """The first with a result on the tapes that is not finite; else the last."""
-        cdef Size k, tile, count = self.parameters.packed.net.graph.count
+        """The first with a result in the last round that is not finite; else the last.
+
+        The backward pass has overwritten some results, so this works them out again.
+        """
+        cdef int64_t order[TILE_SAMPLES]
+        cdef Size k, tile, first, found = self.parameters.packed.net.graph.count - 1
         cdef Pass p
-        cdef Tile y
-        for k in range(count):
-            for tile in range(self.tile_count):
-                p = self.pass_on(tile, self.scratch)
-                y = value_in(&p, k + 1)
-                if not all_finite(y.data, tile_size(&y)):
-                    return k
-        return count - 1
+        cdef Tile z
+        for tile in range(self.tile_count):
+            p, first = self.pass_on(tile, self.scratch), self.first_of(tile)
+            z = value_in(&p, 0)
+            pick_samples(self.batch.data, first, p.count, self.batch.shuffle, order)
+            load_inputs(self.batch.data, order, p.count, &z, Span(0, z.units))
+            for k in range(found):
+                step_forward(&p, k)
+                z = value_in(&p, k + 1)
+                if not all_finite(z.data, tile_size(&z)):
+                    found = k
+                    break
+        return found
 
     cdef Batch batch_of(self, Samples samples) except *:
         """All of them, in order, as the network predicts. An earlier Ctrl-C is forgotten."""

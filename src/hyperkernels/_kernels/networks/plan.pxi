@@ -65,8 +65,24 @@ cdef int plan_by_liveness(Plan* plan, const Graph* g, Arena arena) except -1:
     return 0
 
 
+cdef bint* list_forgotten(const Graph* g, Arena arena) except NULL:
+    """For each value, whether nothing needs it after the forward pass."""
+    cdef bint* forgotten = <bint*>arena.zeroed(g.count + 1, sizeof(bint))
+    cdef Operation op
+    cdef Size k
+    for k in range(g.count - 1, -1, -1):
+        op = <Operation>g.operations[k]
+        if g.readers[op.sources[0]] == 1:
+            forgotten[op.sources[0]] = forgotten[k + 1] if op.in_place else op.forgets_sources
+    return forgotten
+
+
 cdef int plan_tape(Plan* plan, const Graph* g, Arena arena) except -1:
-    """For a forward pass that others follow. Only a value that is read once is overwritten."""
+    """For a forward pass that others follow. Only a value that is read once is overwritten.
+
+    A forgotten value lies where its change will, which keeps more of a large tape in cache.
+    """
+    cdef const bint* forgotten = list_forgotten(g, arena)
     cdef Place* place
     cdef Operation op
     cdef Size k, source
@@ -80,8 +96,13 @@ cdef int plan_tape(Plan* plan, const Graph* g, Arena arena) except -1:
             place.value = plan.places[op.sources[0]].value
             place.change = plan.places[op.sources[0]].change
         else:
-            place.value = carve(&plan.size, planes_in(op.form))
-            place.change = carve(&plan.size, planes_in(op.form))
+            if op.changes_in_place and g.readers[op.sources[0]] == 1:
+                place.change = plan.places[op.sources[0]].change
+            else:
+                place.change = carve(&plan.size, planes_in(op.form))
+            place.value = place.change if forgotten[k + 1] else carve(
+                &plan.size, planes_in(op.form)
+            )
         place.notes = carve(&plan.size, op.notes_size)
         for j in range(op.source_count):
             source = op.sources[j]

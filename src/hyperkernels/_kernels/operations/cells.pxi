@@ -1,14 +1,13 @@
 # Moves a block of a convolution's cells between a tile and the operands of its matrix products.
 #
 # A direct convolution has one point, one output a cell, and a row of the operand for each channel
-# and tap. Winograd's has 4 to 36 points, each with a product of its own and a row for each channel.
-# Every function takes `points` as a constant, so that a cell stays in registers.
+# and tap. Winograd's has 4 to 64 points, each with a product of its own and a row for each channel.
 #
 # Uses:
 #   algebras/microkernel: Factor factor_at
 #   operations/operation: Form Span Visit in_planes
-#   operations/winograd: CELL_SIDE INPUTS_TO_POINTS MOST_POINTS OUTPUTS_TO_POINTS POINTS_TO_INPUTS
-#     POINTS_TO_OUTPUTS output_at transform_cell
+#   operations/winograd: Cell FILTER_TO_POINTS INPUTS_TO_POINTS MOST_OUTPUTS OUTPUTS_TO_POINTS
+#     POINTS_TO_FILTER POINTS_TO_INPUTS POINTS_TO_OUTPUTS Spots read_spot transform_cell write_spot
 
 cdef struct Channels:
     # Some channels of one vector of samples. Steps are in vectors.
@@ -29,6 +28,7 @@ cdef struct Operand:
 
 
 cdef struct Cells:
+    Cell cell
     Size count
     Size taps
     const int* inputs  # [cell][tap]
@@ -72,143 +72,99 @@ cdef inline Planes planes_for(Operand o, int point) noexcept nogil:
     return planes_at(o.data + point * o.point_step, o.length * WIDTH, o.plane * WIDTH)
 
 
-cdef inline void gather_inputs(
-    Channels x, Cells cells, const real* fill_values, Size fill_step, Operand out, int points
+cdef enum CellMove:
+    GATHER_INPUTS
+    SCATTER_INPUTS  # its transpose, which adds to the tile in the order of the cells
+    SCATTER_OUTPUTS
+    GATHER_OUTPUTS  # its transpose
+    GATHER_OUTPUTS_ACROSS  # the same with a row for each cell and sample, and lanes across channels
+    # Here the cells are vectors of filters, which lie as [channel][tap][cell].
+    GATHER_FILTERS
+    SCATTER_FILTERS
+
+
+cdef struct Offsets:
+    # A real for each component and channel: the fill, or the bias.
+    const real* data  # NULL for zeros
+    Size step
+
+
+cdef inline void move_taps(
+    CellMove move, Spots tile, Cells cells, Lanes* rows, Size length
 ) noexcept nogil:
-    """`fill_values` is what each component of each channel is padded with, or NULL for 0."""
-    cdef Lanes z[MOST_POINTS]
-    cdef Lanes padding
-    cdef const Lanes* source
-    cdef Lanes* target
-    cdef const int* positions
-    cdef Size channel, cell, tap, step = x.position_step, taps = cells.taps
-    cdef int c, k
-    for c in range(x.dim):
-        for channel in range(x.count):
-            source = x.data + c * x.plane + channel * x.channel_step
-            padding = splat(fill_values[c * fill_step + channel] if fill_values else 0)
-            if points == 1:
-                target = out.data + c * out.plane + channel * taps * out.length
-                for tap in range(taps):
-                    positions = cells.inputs + tap
-                    for cell in range(cells.count):
-                        k = positions[cell * taps]
-                        target[cell] = padding if k < 0 else source[k * step]
-                    target += out.length
-                continue
-            target = out.data + c * out.plane + channel * out.length
+    """One channel's inputs in a direct convolution."""
+    cdef Size cell, tap
+    tile.positions = cells.inputs
+    if move == GATHER_INPUTS:
+        for tap in range(cells.taps):
             for cell in range(cells.count):
-                positions = cells.inputs + cell * points
-                for k in range(points):
-                    z[k] = padding if positions[k] < 0 else source[positions[k] * step]
-                transform_cell(INPUTS_TO_POINTS, z, points)
-                for k in range(points):
-                    target[k * out.point_step + cell] = z[k]
+                rows[tap * length + cell] = read_spot(tile, cell * cells.taps + tap, True)
+        return
+    for cell in range(cells.count):
+        for tap in range(cells.taps):
+            write_spot(tile, cell * cells.taps + tap, True, rows[tap * length + cell])
 
 
-cdef inline void scatter_inputs(Operand given, Cells cells, Channels dx, int points) noexcept nogil:
-    """The transpose of gather_inputs, which adds to dx. Each sum is in the order of the cells."""
-    cdef Lanes z[MOST_POINTS]
-    cdef const Lanes* source
-    cdef Lanes* target
-    cdef const int* positions
-    cdef Size channel, cell, tap, at, step = dx.position_step, taps = cells.taps
-    cdef int c, k
-    for c in range(dx.dim):
-        for channel in range(dx.count):
-            target = dx.data + c * dx.plane + channel * dx.channel_step
-            source = given.data + c * given.plane
-            source += channel * given.length * (taps if points == 1 else 1)
-            for cell in range(cells.count):
-                positions = cells.inputs + cell * taps
-                if points == 1:
-                    for tap in range(taps):
-                        if positions[tap] >= 0:
-                            at = positions[tap] * step
-                            target[at] = target[at] + source[tap * given.length + cell]
-                    continue
-                for k in range(points):
-                    z[k] = source[k * given.point_step + cell]
-                transform_cell(POINTS_TO_INPUTS, z, points)
-                for k in range(points):
-                    if positions[k] >= 0:
-                        target[positions[k] * step] = target[positions[k] * step] + z[k]
-
-
-cdef inline void scatter_outputs(
-    Operand given, Cells cells, const real* bias, Size bias_step, Channels y, int points
+cdef inline void move_channel(
+    CellMove move, Spots tile, Cells cells, Spots points, Cell cell
 ) noexcept nogil:
-    cdef Lanes z[MOST_POINTS]
-    cdef Lanes offset
-    cdef const Lanes* source
-    cdef Lanes* target
-    cdef const int* positions
-    cdef Size channel, cell
-    cdef int c, k, outputs = count_of(CELL_SIDE, points)
-    for c in range(y.dim):
-        for channel in range(y.count):
-            source = given.data + c * given.plane + channel * given.length
-            target = y.data + c * y.plane + channel * y.channel_step
-            offset = splat(bias[c * bias_step + channel] if bias else 0)
-            for cell in range(cells.count):
-                for k in range(points):
-                    z[k] = source[k * given.point_step + cell]
-                transform_cell(POINTS_TO_OUTPUTS, z, points)
-                positions = cells.outputs + cell * outputs
-                for k in range(outputs):
-                    if positions[k] >= 0:
-                        target[positions[k] * y.position_step] = (
-                            z[output_at(k, points)] + offset
-                        )
+    cdef bint of_inputs = move in (GATHER_INPUTS, SCATTER_INPUTS)
+    cdef Size _index
+    tile.positions = cells.inputs if of_inputs else cells.outputs
+    for _index in range(cells.count):
+        if move == GATHER_INPUTS:
+            transform_cell(INPUTS_TO_POINTS, tile, True, points, False, cell)
+        elif move == SCATTER_INPUTS:
+            transform_cell(POINTS_TO_INPUTS, points, False, tile, True, cell)
+        elif move == GATHER_OUTPUTS:
+            transform_cell(OUTPUTS_TO_POINTS, tile, True, points, False, cell)
+        elif move == SCATTER_OUTPUTS:
+            transform_cell(POINTS_TO_OUTPUTS, points, False, tile, True, cell)
+        elif move == GATHER_FILTERS:
+            transform_cell(FILTER_TO_POINTS, tile, False, points, False, cell)
+        else:
+            transform_cell(POINTS_TO_FILTER, points, False, tile, False, cell)
+        if move in (GATHER_FILTERS, SCATTER_FILTERS):
+            tile.data += 1
+        else:
+            tile.positions += in_cell(cell.side if of_inputs else cell.outputs, cell)
+        points.data += 1
 
 
-cdef inline void spread_outputs(Lanes* z, Lanes* target, Size step, int points) noexcept nogil:
-    transform_cell(OUTPUTS_TO_POINTS, z, points)
-    cdef int k
-    for k in range(points):
-        target[k * step] = z[k]
-
-
-cdef inline void gather_outputs(Channels dy, Cells cells, Operand out, int points) noexcept nogil:
-    """The transpose of scatter_outputs."""
-    cdef Lanes z[MOST_POINTS]
-    cdef const Lanes* source
-    cdef Lanes* target
-    cdef const int* positions
-    cdef Size channel, cell
-    cdef int c, k, outputs = count_of(CELL_SIDE, points)
-    fill(z, points, 0)
-    for c in range(dy.dim):
-        for channel in range(dy.count):
-            source = dy.data + c * dy.plane + channel * dy.channel_step
-            target = out.data + c * out.plane + channel * out.length
-            for cell in range(cells.count):
-                positions = cells.outputs + cell * outputs
-                for k in range(outputs):
-                    z[output_at(k, points)] = (
-                        splat(0) if positions[k] < 0 else source[positions[k] * dy.position_step]
-                    )
-                spread_outputs(z, target + cell, out.point_step, points)
-
-
-cdef inline void gather_outputs_across(
-    Channels dy, Cells cells, Operand out, int points
+cdef inline void move_channels(
+    CellMove move, Channels z, Cells cells, Operand o, Offsets offsets, Cell cell
 ) noexcept nogil:
-    """The same with a row for each cell and sample, and the lanes across the channels."""
-    cdef Lanes squares[CELL_SIDE * CELL_SIDE][WIDTH]
+    cdef Spots tile = spaced(NULL, z.position_step)
+    cdef Lanes* rows
+    cdef Size channel
+    cdef int c
+    tile.adding = move == SCATTER_INPUTS
+    for c in range(z.dim):
+        rows = o.data + c * o.plane
+        for channel in range(z.count):
+            tile.data = z.data + c * z.plane + channel * z.channel_step
+            tile.offset = splat(offsets.data[c * offsets.step + channel] if offsets.data else 0)
+            if cell.side == 1 and move in (GATHER_INPUTS, SCATTER_INPUTS):
+                move_taps(move, tile, cells, rows + channel * cells.taps * o.length, o.length)
+            else:
+                move_channel(
+                    move, tile, cells, spaced(rows + channel * o.length, o.point_step), cell
+                )
+
+
+cdef inline void gather_across(Channels dy, Cells cells, Operand out, Cell cell) noexcept nogil:
+    cdef Lanes squares[MOST_OUTPUTS][WIDTH]
     cdef Lanes square[WIDTH]
-    cdef Lanes z[MOST_POINTS]
     cdef const Lanes* source
     cdef Lanes* target
-    cdef Size group, cell, position, count
-    cdef int c, k, lane, outputs = count_of(CELL_SIDE, points)
-    fill(z, points, 0)
+    cdef Size group, index, position, count
+    cdef int c, k, lane, outputs = in_cell(cell.outputs, cell)
     for c in range(dy.dim):
         for group in range(out.length):
             source = dy.data + c * dy.plane + group * WIDTH * dy.channel_step
-            for cell in range(cells.count):
+            for index in range(cells.count):
                 for k in range(outputs):
-                    position = cells.outputs[cell * outputs + k]
+                    position = cells.outputs[index * outputs + k]
                     count = 0 if position < 0 else dy.count - group * WIDTH
                     for lane in range(WIDTH):
                         square[lane] = (
@@ -218,52 +174,70 @@ cdef inline void gather_outputs_across(
                     deinterleave(square, WIDTH)
                     for lane in range(WIDTH):
                         squares[k][lane] = square[lane]
-                target = out.data + c * out.plane + cell * WIDTH * out.length + group
+                target = out.data + c * out.plane + index * WIDTH * out.length + group
                 for lane in range(WIDTH):
-                    for k in range(outputs):
-                        z[output_at(k, points)] = squares[k][lane]
-                    spread_outputs(z, target + lane * out.length, out.point_step, points)
+                    transform_cell(
+                        OUTPUTS_TO_POINTS, spaced(&squares[0][lane], WIDTH), False,
+                        spaced(target + lane * out.length, out.point_step), False, cell
+                    )
 
 
-cdef enum CellMove:
-    GATHER_INPUTS
-    SCATTER_INPUTS
-    SCATTER_OUTPUTS
-    GATHER_OUTPUTS
-    GATHER_OUTPUTS_ACROSS
-
-
-cdef struct Offsets:
-    # A real for each component and channel: the fill, or the bias.
-    const real* data  # NULL for zeros
-    Size step
-
-
-cdef inline void move_cells_as(
-    CellMove move, Channels z, Cells cells, Operand o, Offsets offsets, int points
+cdef inline void move_as(
+    CellMove move, Channels z, Cells cells, Operand o, Offsets offsets, Cell cell
 ) noexcept nogil:
-    if move == GATHER_INPUTS:
-        gather_inputs(z, cells, offsets.data, offsets.step, o, points)
-    elif move == SCATTER_INPUTS:
-        scatter_inputs(o, cells, z, points)
-    elif move == SCATTER_OUTPUTS:
-        scatter_outputs(o, cells, offsets.data, offsets.step, z, points)
-    elif move == GATHER_OUTPUTS:
-        gather_outputs(z, cells, o, points)
+    if move == GATHER_OUTPUTS_ACROSS:
+        gather_across(z, cells, o, cell)
     else:
-        gather_outputs_across(z, cells, o, points)
+        move_channels(move, z, cells, o, offsets, cell)
 
 
-cdef void move_cells(
-    CellMove move, Channels z, Cells cells, Operand o, Offsets offsets, int points
+cdef inline void move_along(
+    CellMove move, Channels z, Cells cells, Operand o, Offsets offsets, int axes
 ) noexcept nogil:
-    if points == 1:
-        move_cells_as(move, z, cells, o, offsets, 1)
-    elif points == 4:
-        move_cells_as(move, z, cells, o, offsets, 4)
-    elif points == 6:
-        move_cells_as(move, z, cells, o, offsets, 6)
-    elif points == 16:
-        move_cells_as(move, z, cells, o, offsets, 16)
+    if cells.cell.side == 4:
+        move_as(move, z, cells, o, offsets, Cell(axes, 4, 2))
+    elif cells.cell.side == 8:
+        move_as(move, z, cells, o, offsets, Cell(axes, 8, 4))
+    elif cells.cell.outputs == 2:
+        move_as(move, z, cells, o, offsets, Cell(axes, 6, 2))
     else:
-        move_cells_as(move, z, cells, o, offsets, 36)
+        move_as(move, z, cells, o, offsets, Cell(axes, 6, 4))
+
+
+cdef inline void move_any(
+    CellMove move, Channels z, Cells cells, Operand o, Offsets offsets
+) noexcept nogil:
+    if cells.cell.side == 1:
+        move_as(move, z, cells, o, offsets, Cell(1, 1, 1))
+    elif cells.cell.axes == 1:
+        move_along(move, z, cells, o, offsets, 1)
+    else:
+        move_along(move, z, cells, o, offsets, 2)
+
+
+cdef void gather_inputs(Channels x, Cells cells, Offsets padding, Operand out) noexcept nogil:
+    move_any(GATHER_INPUTS, x, cells, out, padding)
+
+
+cdef void scatter_inputs(Operand given, Cells cells, Channels dx) noexcept nogil:
+    move_any(SCATTER_INPUTS, dx, cells, given, Offsets(NULL, 0))
+
+
+cdef void scatter_outputs(Operand given, Cells cells, Offsets bias, Channels y) noexcept nogil:
+    move_any(SCATTER_OUTPUTS, y, cells, given, bias)
+
+
+cdef void gather_outputs(Channels dy, Cells cells, Operand out) noexcept nogil:
+    move_any(GATHER_OUTPUTS, dy, cells, out, Offsets(NULL, 0))
+
+
+cdef void gather_outputs_across(Channels dy, Cells cells, Operand out) noexcept nogil:
+    move_any(GATHER_OUTPUTS_ACROSS, dy, cells, out, Offsets(NULL, 0))
+
+
+cdef void gather_filters(Channels filters, Cells cells, Operand out) noexcept nogil:
+    move_any(GATHER_FILTERS, filters, cells, out, Offsets(NULL, 0))
+
+
+cdef void scatter_filters(Operand given, Cells cells, Channels filters) noexcept nogil:
+    move_any(SCATTER_FILTERS, filters, cells, given, Offsets(NULL, 0))

@@ -1,187 +1,27 @@
 # A cross-correlation of signals or images, as matrix products on blocks of cells.
 #
 # Uses:
-#   algebras/microkernel: BLOCK_VECTORS Block Factor block_of factor_at multiply_block multiply_real
-#   algebras/routes: multiply_views
-#   algebras/schemes: Mix mixed
-#   operations/cells: Cells Channels GATHER_INPUTS GATHER_OUTPUTS GATHER_OUTPUTS_ACROSS Offsets
-#     Operand SCATTER_INPUTS SCATTER_OUTPUTS channels_of factor_for move_cells operand_in planes_for
-#     point_step within
+#   algebras/microkernel: Block block_of multiply_block multiply_real
+#   operations/cells: Cells Channels Offsets Operand channels_of factor_for gather_inputs
+#     gather_outputs gather_outputs_across operand_in planes_for scatter_filters scatter_inputs
+#     scatter_outputs within
 #   operations/enclosures: Enclosure
-#   operations/filters: filters_to_points points_to_filters
+#   operations/filters: FilterOperation
 #   operations/gains: Gains Weights widen_by_rounding
-#   operations/operation: BY_CHANNEL Operation Span Strip Visit in_planes padded_row share_of
-#     units_of
-#   operations/unfolding: read_row to_lane unfold
-#   operations/weighted: BIAS WEIGHT WeightedOperation
-#   operations/windows: Axis Windows list_windows read_axes
-#   operations/winograd: CELL_SIDE MOST_POINTS taps_of
+#   operations/operation: Operation Span Strip Visit in_planes share_of sum_rows sum_vectors
+#   operations/unfolding: correlate_unfolded
+#   operations/weighted: BIAS WeightedOperation
 
-cdef enum:
-    LEAST_WINOGRAD_DEPTH = 18  # taps in a row times channels: less does not pay for the transforms
-    BLOCK_BYTES = 160000  # of a block's two operands, which the second-level cache holds
-    LEAST_BLOCK_CELLS = 4
-    MOST_BLOCK_CELLS = 64
-
-
-cdef inline bint suits_winograd(Axis axis) noexcept:
-    return axis.kernel in (3, 5) and axis.stride == axis.dilation == 1 and axis.outputs > 1
-
-
-cdef inline Axis in_cells(Axis axis, Size size, Size kernel, Size before) noexcept:
-    return Axis(size, ceil_div(axis.outputs, CELL_SIDE), kernel, CELL_SIDE, 1, before)
-
-
-cdef class ConvolutionOperation(WeightedOperation):
-    cdef Axis axes[2]
-    cdef Size groups
-    cdef Size group_inputs  # channels
-    cdef Size group_outputs
-    cdef Size output_vectors  # across a group's outputs
-    cdef int fill_index  # among the parameters
-    cdef int points
-    cdef Size channel_rows  # of the inputs' operand, for each channel
-    cdef Size depth  # all of those
-    cdef Size depth_size  # vectors in a packed row of weights
-    cdef Windows reads
-    cdef Windows writes
-    cdef Size block  # cells
-    cdef Parcel input_room
-    cdef Parcel output_room
-    cdef Parcel mixing
-    cdef Parcel more_mixing
-    cdef Parcel point_sums
-    cdef Parcel sums  # of the notes: the weights' gradient as [group][component][column][outputs]
-
-    def __init__(self, node, *, fast, direct, windows, Size groups, bint provable):
-        """A `provable` one is direct, since its rounding has a bound."""
-        self.read(node, 1)
-        read_axes(self.axes, node, windows)
-        if groups < 1 or self.given[0].channels % groups or self.form.channels % groups:
-            raise ValueError(f"{groups} groups do not divide the channels")
-        self.groups = groups
-        self.group_inputs = self.given[0].channels // groups
-        self.group_outputs = self.form.channels // groups
-        self.output_vectors = ceil_div(self.group_outputs, WIDTH)
-        self.list_cells(provable)
-        self.depth = self.group_inputs * self.channel_rows
-        self.depth_size = padded_row(self.depth)
-        self.read_weights(
-            self.group_inputs * self.axes[0].kernel * self.axes[1].kernel, fast, direct, None,
-            self.points * self.depth_size
-        )
-        self.fill_index = self.parameter_count
-        self.declare(self.form.dim, 1, self.given[0].channels, True)
-        self.carve_memory()
-        self.division, self.keeps_components, self.spans_positions = BY_CHANNEL, False, True
-        cdef double products = 0.5 * self.fast.forward.products * self.depth * self.group_outputs
-        cdef double moves = 2 * self.form.dim * (self.depth + self.group_outputs)
-        self.cycles = groups * self.reads.count * self.points * (products + moves)
-        self.bound_cycles = self.cycles / self.fast.forward.products + 20 * units_of(self.given[0])
-
-    cdef int list_cells(self, bint provable) except -1:
-        cdef Axis rows = self.axes[0], columns = self.axes[1]
-        cdef Axis output_rows = Axis(rows.outputs, rows.outputs, 1, 1, 1, 0)
-        cdef Axis output_columns = Axis(columns.outputs, columns.outputs, 1, 1, 1, 0)
-        cdef Size side = columns.kernel + 1, channels = min(self.group_inputs, self.group_outputs)
-        cdef bint pays = channels * columns.kernel >= LEAST_WINOGRAD_DEPTH
-        cdef bint is_square = rows.kernel == columns.kernel and suits_winograd(rows)
-        self.points, self.channel_rows = 1, rows.kernel * columns.kernel
-        if pays and not provable and suits_winograd(columns):
-            if rows.kernel == 1 or is_square:
-                self.points, self.channel_rows = side, 1
-                output_columns = in_cells(columns, columns.outputs, CELL_SIDE, 0)
-                columns = in_cells(columns, columns.size, side, columns.before)
-            if is_square:
-                self.points = side * side
-                output_rows = in_cells(rows, rows.outputs, CELL_SIDE, 0)
-                rows = in_cells(rows, rows.size, side, rows.before)
-        self.reads = list_windows(rows, columns, self)
-        self.writes = list_windows(output_rows, output_columns, self)
-        return 0
-
-    cdef void carve_memory(self) noexcept:
-        cdef int dim = self.form.dim
-        cdef Size outputs = self.output_vectors * WIDTH, size = self.depth * self.output_vectors
-        cdef Size fitting = BLOCK_BYTES // (
-            self.points * dim * (self.depth + outputs) * sizeof(Lanes)
-        )
-        self.block = even_step(
-            self.reads.count, max(<Size>LEAST_BLOCK_CELLS, min(fitting, <Size>MOST_BLOCK_CELLS)),
-            BLOCK_VECTORS
-        )
-        self.input_room = carve(
-            &self.room_size, self.points * point_step(dim, self.depth * self.block)
-        )
-        self.output_room = carve(
-            &self.room_size, self.points * point_step(dim, outputs * self.block)
-        )
-        self.mixing = carve(&self.room_size, max(self.depth, outputs) * self.block)
-        self.more_mixing = carve(&self.room_size, max(outputs * self.block, self.row_size * WIDTH))
-        self.bound_room_size = units_of(self.given[0]) + self.given[0].channels
-        if self.trainable:
-            self.point_sums = carve(&self.room_size, self.points * point_step(dim, size))
-            self.sums = carve(
-                &self.notes_size, self.groups * dim * self.inputs * self.output_vectors
-            )
-
-    # Packed weights are [scheme's row][point][output][depth].
-
-    cdef void pack(self, const Strip* strip, Lanes* packed) noexcept nogil:
-        cdef Lanes transformed[MAX_DIM * MOST_POINTS]
-        cdef Lanes room[MOST_POINTS]
-        cdef const Mix* mix = &self.chosen(packed).forward.left
-        cdef Size row, vector, plane = self.units * self.depth_size
-        cdef const Lanes* values
-        cdef Lanes* target
-        cdef int r, k, taps = taps_of(self.points)
-        if strip.parameter != WEIGHT or self.points == 1:
-            WeightedOperation.pack(self, strip, packed)
-            return
-        for row in range(strip.rows.length):
-            for vector in range(ceil_div(self.depth, WIDTH)):
-                filters_to_points(
-                    <const real*>(strip.data + row * self.row_size + vector * taps),
-                    strip.plane * WIDTH, self.form.dim,
-                    min(<Size>WIDTH, self.depth - vector * WIDTH), self.points, transformed
-                )
-                target = carved(packed, self.packed_weights)
-                target += (strip.rows.first + row) * self.depth_size + vector
-                for r in range(mix.rows):
-                    values = mixed(mix, r, transformed, self.points, self.points, room)
-                    for k in range(self.points):
-                        target[(r * self.points + k) * plane] = values[k]
-
-    cdef inline Factor weights_at(
-        self, const Visit* v, int point, Size row, Size column
-    ) noexcept nogil:
-        cdef Size plane = self.units * self.depth_size
-        cdef const Lanes* rows = v.packed + self.packed_weights.start + point * plane
-        return factor_at(
-            <const Lanes*>(<const real*>(rows + row * self.depth_size) + column),
-            self.points * plane, 0, NULL
-        )
-
+cdef class ConvolutionOperation(FilterOperation):
     # Each pass goes through the groups, the vectors of samples and the blocks of cells.
-
-    cdef inline Cells cells_from(self, Size first) noexcept nogil:
-        return Cells(
-            min(self.block, self.reads.count - first), self.reads.taps,
-            self.reads.positions + first * self.reads.taps,
-            self.writes.positions + first * self.writes.taps
-        )
-
-    cdef inline Offsets fill_from(self, const Visit* v, Size channel) noexcept nogil:
-        cdef Size step = self.parameters[self.fill_index].row_size * WIDTH
-        return Offsets(self.packed_row(v, self.fill_index, 0) + channel, step)
 
     cdef void correlate(
         self, const Visit* v, const Tile* x, const Tile* y, bint whole
     ) noexcept nogil:
         """With the bias and the fill if `whole`, and otherwise just the linear part."""
         cdef Weights w = self.weights(v.packed)
-        cdef Size group, i, block, first
-        cdef Span rows
+        cdef Size group, i, block
+        cdef Span rows, read
         cdef Cells cells
         cdef Operand inputs, outputs
         cdef Channels z
@@ -192,9 +32,9 @@ cdef class ConvolutionOperation(WeightedOperation):
         cdef bint in_place = self.points == 1 and y.width == 1
         for group in range(self.groups):
             rows = within(share_of(v.band, self.units), group, self.group_outputs)
-            first = group * self.group_inputs
+            read = Span(group * self.group_inputs, self.group_inputs)
             if whole:
-                padding = self.fill_from(v, first)
+                padding = self.fill_from(v, read.first)
                 bias.data = w.bias + rows.first if w.bias else NULL
             if not rows.length:
                 continue
@@ -204,12 +44,7 @@ cdef class ConvolutionOperation(WeightedOperation):
                     cells = self.cells_from(block * self.block)
                     inputs = operand_in(v, self.input_room, y.dim, self.depth, cells.count)
                     outputs = operand_in(v, self.output_room, y.dim, rows.length, cells.count)
-                    move_cells(
-                        GATHER_INPUTS, channels_of(
-                            x, self.given[0], Span(first, self.group_inputs), i
-                        ),
-                        cells, inputs, padding, self.points
-                    )
+                    gather_inputs(channels_of(x, self.given[0], read, i), cells, padding, inputs)
                     for point in range(self.points):
                         k = block_of(
                             rows.length, cells.count, self.depth, self.depth_size * WIDTH,
@@ -225,7 +60,7 @@ cdef class ConvolutionOperation(WeightedOperation):
                             factor_for(inputs, point, in_planes(v, v.room, self.mixing)), &k
                         )
                     if not in_place:
-                        move_cells(SCATTER_OUTPUTS, z, cells, outputs, bias, self.points)
+                        scatter_outputs(outputs, cells, bias, z)
 
     cdef void forward(self, const Visit* v) noexcept nogil:
         self.correlate(v, &v.x[0], &v.y, True)
@@ -243,13 +78,26 @@ cdef class ConvolutionOperation(WeightedOperation):
                 self.sum_filters(v, group, channels)
             if channels.length and v.dx[0].data:
                 self.pull_back(v, group, channels)
+        if self.trainable and self.has_bias:
+            self.sum_biases(v)
+
+    cdef void sum_biases(self, const Visit* v) noexcept nogil:
+        """Not in `gradient`, where other threads would pull all of dy into their caches."""
+        cdef Span rows = share_of(v.band, self.units)
+        cdef Size row, length = self.form.positions * v.dy.width
+        cdef Lanes* sums = in_planes(v, v.notes, self.bias_sums)
+        cdef int c
+        for c in range(self.form.dim):
+            for row in range(
+                c * self.units + rows.first, c * self.units + rows.first + rows.length
+            ):
+                sums[row] = sum_vectors(v.dy.data + row * length, length)
 
     cdef void pull_back(self, const Visit* v, Size group, Span channels) noexcept nogil:
         cdef Span rows = Span(group * self.group_outputs, self.group_outputs)
         cdef Size i, block, depth = channels.length * self.channel_rows
         cdef Size column = (channels.first - group * self.group_inputs) * self.channel_rows
         cdef Channels dx = channels_of(&v.dx[0], self.given[0], channels, 0)
-        cdef Offsets none = Offsets(NULL, 0)
         cdef Operand inputs, outputs
         cdef Cells cells
         cdef Block k
@@ -262,11 +110,7 @@ cdef class ConvolutionOperation(WeightedOperation):
                 cells = self.cells_from(block * self.block)
                 inputs = operand_in(v, self.input_room, dx.dim, depth, cells.count)
                 outputs = operand_in(v, self.output_room, dx.dim, rows.length, cells.count)
-                move_cells(
-                    GATHER_OUTPUTS, channels_of(
-                        &v.dy, self.form, rows, i
-                    ), cells, outputs, none, self.points
-                )
+                gather_outputs(channels_of(&v.dy, self.form, rows, i), cells, outputs)
                 for point in range(self.points):
                     k = block_of(
                         depth, cells.count, rows.length, 1, cells.count * WIDTH,
@@ -274,12 +118,11 @@ cdef class ConvolutionOperation(WeightedOperation):
                     )
                     k.a_depth_step = self.depth_size * WIDTH
                     multiply_block(
-                        self.chosen(v.packed).backward, self.weights_at(
-                            v, point, rows.first, column
-                        ),
+                        self.chosen(v.packed).backward,
+                        self.weights_at(v, point, rows.first, column),
                         factor_for(outputs, point, in_planes(v, v.room, self.mixing)), &k
                     )
-                move_cells(SCATTER_INPUTS, dx, cells, inputs, none, self.points)
+                scatter_inputs(inputs, cells, dx)
 
     cdef inline Operand noted_sums(self, const Visit* v, Size group) noexcept nogil:
         cdef Size plane = self.inputs * self.output_vectors
@@ -290,28 +133,23 @@ cdef class ConvolutionOperation(WeightedOperation):
         """This sums over cells and samples, so its lanes run across the outputs."""
         cdef Span rows = Span(group * self.group_outputs, self.group_outputs)
         cdef Size i, block, depth = channels.length * self.channel_rows
-        cdef Size length = self.output_vectors
+        cdef Size length = self.output_vectors, taps = self.inputs // self.group_inputs
         cdef int point, dim = self.form.dim
         cdef Operand inputs, outputs, noted = self.noted_sums(v, group), sums
         cdef Cells cells
         cdef Block k
-        noted.data += (
-            channels.first - group * self.group_inputs
-        ) * (self.inputs // self.group_inputs) * length
+        noted.data += (channels.first - group * self.group_inputs) * taps * length
         sums = noted if self.points == 1 else operand_in(v, self.point_sums, dim, depth, length)
         for i in range(v.dy.width):
             for block in range(ceil_div(self.reads.count, self.block)):
                 cells = self.cells_from(block * self.block)
                 inputs = operand_in(v, self.input_room, dim, depth, cells.count)
                 outputs = operand_in(v, self.output_room, dim, cells.count * WIDTH, length)
-                move_cells(
-                    GATHER_INPUTS, channels_of(&v.x[0], self.given[0], channels, i), cells, inputs,
-                    self.fill_from(v, channels.first), self.points
+                gather_inputs(
+                    channels_of(&v.x[0], self.given[0], channels, i), cells,
+                    self.fill_from(v, channels.first), inputs
                 )
-                move_cells(
-                    GATHER_OUTPUTS_ACROSS, channels_of(&v.dy, self.form, rows, i), cells, outputs,
-                    Offsets(NULL, 0), self.points
-                )
+                gather_outputs_across(channels_of(&v.dy, self.form, rows, i), cells, outputs)
                 for point in range(self.points):
                     k = block_of(
                         depth, length, cells.count * WIDTH, cells.count * WIDTH, length * WIDTH,
@@ -324,7 +162,10 @@ cdef class ConvolutionOperation(WeightedOperation):
                         factor_for(outputs, point, in_planes(v, v.room, self.more_mixing)), &k
                     )
         if self.points > 1:
-            points_to_filters(sums, noted, dim, depth, self.points)
+            scatter_filters(
+                sums, Cells(self.cell, length, 0, NULL, NULL),
+                Channels(noted.data, dim, depth, noted.plane, taps * length, length)
+            )
 
     cdef void gradient(self, const Visit* v, const Strip* sums, bint adding) noexcept nogil:
         cdef Lanes* room = in_planes(v, v.room, self.more_mixing)
@@ -335,7 +176,11 @@ cdef class ConvolutionOperation(WeightedOperation):
         cdef Span rows
         cdef int c
         if sums.parameter == BIAS:
-            self.bias_gradient(&v.dy, sums, adding, room)
+            for c in range(self.form.dim):
+                sum_rows(
+                    in_planes(v, v.notes, self.bias_sums) + c * self.units, self.units, 1,
+                    sums.data + c * sums.plane, adding
+                )
             return
         for group in range(self.groups):
             rows, noted = within(sums.rows, group, self.group_outputs), self.noted_sums(v, group)
@@ -361,9 +206,9 @@ cdef class ConvolutionOperation(WeightedOperation):
     cdef const Lanes* prepare_bounds(
         self, const Lanes* packed, bint by_component, Arena arena
     ) except? NULL:
-        return WeightedOperation.prepare_bounds(
-            self, packed, False, arena
-        ) if self.points == 1 else NULL
+        if self.points > 1:
+            return NULL
+        return WeightedOperation.prepare_bounds(self, packed, False, arena)
 
     cdef void enclose(self, Visit* v, Enclosure* x, Enclosure* y) noexcept nogil:
         """As for a dense product, on each window. The fill has no radius, but is rounded too."""
@@ -371,9 +216,9 @@ cdef class ConvolutionOperation(WeightedOperation):
         cdef Tile radii = Tile(self.bound_room(v), 1, v.x[0].units, v.y.width)
         cdef Tile widened = Tile(y.radius, 1, v.y.units, v.y.width)
         cdef real* fills = <real*>(radii.data + tile_size(&radii))
-        cdef Size group, i, block, first
+        cdef Size group, i, block
         cdef Operand inputs, outputs
-        cdef Span rows
+        cdef Span rows, read
         cdef Cells cells
         cdef Block k
         cdef int c
@@ -387,19 +232,16 @@ cdef class ConvolutionOperation(WeightedOperation):
             for c in range(self.form.dim):
                 fills[i] += gains.rounding * math.fabs(self.packed_row(v, self.fill_index, c)[i])
         for group in range(self.groups):
-            rows, first = Span(
-                group * self.group_outputs, self.group_outputs
-            ), group * self.group_inputs
+            rows = Span(group * self.group_outputs, self.group_outputs)
+            read = Span(group * self.group_inputs, self.group_inputs)
             for i in range(v.y.width):
                 for block in range(ceil_div(self.reads.count, self.block)):
                     cells = self.cells_from(block * self.block)
                     inputs = operand_in(v, self.input_room, 1, self.depth, cells.count)
                     outputs = operand_in(v, self.output_room, 1, rows.length, cells.count)
-                    move_cells(
-                        GATHER_INPUTS, channels_of(
-                            &radii, self.given[0], Span(first, self.group_inputs), i
-                        ),
-                        cells, inputs, Offsets(fills + first, 0), 1
+                    gather_inputs(
+                        channels_of(&radii, self.given[0], read, i), cells,
+                        Offsets(fills + read.first, 0), inputs
                     )
                     k = block_of(
                         rows.length, cells.count, self.depth, self.row_size * WIDTH,
@@ -408,40 +250,10 @@ cdef class ConvolutionOperation(WeightedOperation):
                     multiply_real(
                         &k, <real*>(gains.weights + rows.first * self.row_size), <real*>inputs.data
                     )
-                    move_cells(
-                        SCATTER_OUTPUTS, channels_of(&widened, self.form, rows, i), cells, outputs,
-                        Offsets(gains.bias_rounding + rows.first, 0), 1
+                    scatter_outputs(
+                        outputs, cells, Offsets(gains.bias_rounding + rows.first, 0),
+                        channels_of(&widened, self.form, rows, i)
                     )
 
     cdef bint forward_unpacked(self, const Visit* v) except -1:
-        """Sample by sample, with the lanes across the positions."""
-        cdef View weight = self.parameters[<int>WEIGHT].given
-        cdef int dim = self.form.dim
-        cdef Size sample, group, positions = self.form.positions
-        cdef Span channels
-        if weight.dim != dim or 3 * v.count > WIDTH:
-            return False
-        cdef Arena arena = Arena()
-        cdef real* windows = <real*>arena.allocate(dim * self.inputs * positions, sizeof(real))
-        cdef real* results = <real*>arena.allocate(dim * units_of(self.form), sizeof(real))
-        cdef real* fills = read_row(&self.parameters[self.fill_index], arena)
-        cdef real* bias = read_row(&self.parameters[<int>BIAS], arena) if self.has_bias else NULL
-        for sample in range(v.count):
-            for group in range(self.groups):
-                channels = Span(group * self.group_inputs, self.group_inputs)
-                unfold(&v.x[0], self.axes, sample, channels, fills, windows)
-                multiply_views(
-                    self.fast.forward, self.direct.forward, moved(
-                        weight, group * self.group_outputs, 0
-                    ),
-                    view_of(planes_at(windows, positions, self.inputs * positions), dim),
-                    view_of(
-                        planes_at(
-                            results + group * self.group_outputs * positions,
-                            positions, units_of(self.form)
-                        ), dim
-                    ),
-                    self.group_outputs, positions, self.inputs
-                )
-            to_lane(results, bias, dim * self.units, positions, sample, v.y.data)
-        return True
+        return correlate_unfolded(self, v)

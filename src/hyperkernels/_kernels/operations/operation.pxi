@@ -135,6 +135,21 @@ cdef void add_span(const Tile* target, const Tile* source, Span span) noexcept n
             target.data[i] = target.data[i] + source.data[i]
 
 
+cdef Lanes sum_vectors(const Lanes* x, Size n) noexcept nogil:
+    cdef Lanes totals[CHAINS]
+    cdef Size i
+    cdef int k
+    fill(totals, CHAINS, 0)
+    for i in range(n // CHAINS):
+        for k in range(CHAINS):
+            totals[k] = totals[k] + x[i * CHAINS + k]
+    for k in range(1, CHAINS):
+        totals[0] = totals[0] + totals[k]
+    for i in range(n - n % CHAINS, n):
+        totals[0] = totals[0] + x[i]
+    return totals[0]
+
+
 cdef void sum_rows(const Lanes* x, Size rows, Size length, Lanes* sums, bint adding) noexcept nogil:
     """The sum of each row of `length` vectors, as one real a row."""
     cdef Lanes totals[WIDTH]
@@ -168,8 +183,11 @@ cdef class Operation(Arena):
     cdef int trained_count  # of the parameters, from the first; the rest are constants
 
     # In place, y already holds x[0], dy holds dx[0] for `tangent`, and dx[0] holds dy for
-    # `backward`. Otherwise x outlasts the backward pass. Nothing may count on y doing so.
+    # `backward`. Otherwise x outlasts the backward pass, unless the operation forgets it. Nothing
+    # may count on y doing so.
     cdef bint in_place
+    cdef bint forgets_sources  # after `forward`
+    cdef bint changes_in_place  # dy may be dx[0], though y is not x[0]
     cdef Division division
     cdef bint keeps_components  # `enclose` takes a radius per component too
     cdef bint spans_positions  # so one vector of samples is enough to keep the registers busy

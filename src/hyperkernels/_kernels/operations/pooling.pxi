@@ -28,7 +28,7 @@ cdef class PoolingOperation(Operation):
             fits = fits and self.windows.positions[k] != PADDING
         if not fits:
             raise ValueError(f"pooling cannot take {node.sources[0].shape} to {node.result.shape}")
-        self.division, self.spans_positions = CHANNELWISE, True
+        self.division, self.spans_positions, self.forgets_sources = CHANNELWISE, True, True
         self.cycles = self.form.dim * units_of(self.form) * self.windows.taps
         self.bound_cycles = 12 * self.cycles
         return 0

@@ -6,8 +6,8 @@
 #   algebras/schemes: Mix mixed
 #   operations/enclosures: Enclosure
 #   operations/gains: Gains Weights widen_by_rounding
-#   operations/operation: BY_CHANNEL Span Strip Visit in_planes padded_row share_of units_in
-#     units_of
+#   operations/operation: BY_CHANNEL Span Strip Visit in_planes padded_row share_of sum_rows
+#     units_in units_of
 #   operations/weighted: BIAS WEIGHT WeightedOperation
 
 cdef enum:
@@ -121,6 +121,20 @@ cdef class ProductOperation(WeightedOperation):
         )
         for k in range(mix.rows):
             mixed(mix, k, f.planes + start, f.plane, size, f.room + k * f.size + start)
+
+    cdef void bias_gradient(
+        self, const Tile* dy, const Strip* sums, bint adding, Lanes* room
+    ) noexcept nogil:
+        """`room` takes one row of sums for each component."""
+        cdef Lanes* out = room if self.basis else sums.data
+        cdef int c
+        for c in range(dy.dim):
+            sum_rows(
+                dy.data + c * plane_size(dy), self.units, dy.width, out + c * sums.plane,
+                adding and not self.basis
+            )
+        if self.basis:
+            self.change_basis(room, sums.data, True, adding)
 
     cdef void gradient(self, const Visit* v, const Strip* sums, bint adding) noexcept nogil:
         cdef Size width = v.dy.width, row = self.row_size * WIDTH

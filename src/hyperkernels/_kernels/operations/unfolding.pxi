@@ -1,7 +1,10 @@
 # A convolution of very few samples, whose lanes run across the positions.
 #
 # Uses:
-#   operations/operation: Parameter Span
+#   algebras/routes: multiply_views
+#   operations/filters: FilterOperation
+#   operations/operation: Parameter Span Visit units_of
+#   operations/weighted: BIAS WEIGHT
 #   operations/windows: Axis position_of
 
 cdef void unfold(
@@ -49,3 +52,36 @@ cdef void to_lane(
                 (<real*>(out + i))[lane] = values[i] + offset
             else:
                 out[i] = splat(values[i] + offset)
+
+
+cdef bint correlate_unfolded(FilterOperation op, const Visit* v) except -1:
+    """Sample by sample, with the lanes across the positions."""
+    cdef View weight = op.parameters[<int>WEIGHT].given
+    cdef int dim = op.form.dim
+    cdef Size sample, group, positions = op.form.positions
+    cdef Span channels
+    if weight.dim != dim or 3 * v.count > WIDTH:
+        return False
+    cdef Arena arena = Arena()
+    cdef real* windows = <real*>arena.allocate(dim * op.inputs * positions, sizeof(real))
+    cdef real* results = <real*>arena.allocate(dim * units_of(op.form), sizeof(real))
+    cdef real* fills = read_row(&op.parameters[op.fill_index], arena)
+    cdef real* bias = read_row(&op.parameters[<int>BIAS], arena) if op.has_bias else NULL
+    for sample in range(v.count):
+        for group in range(op.groups):
+            channels = Span(group * op.group_inputs, op.group_inputs)
+            unfold(&v.x[0], op.axes, sample, channels, fills, windows)
+            multiply_views(
+                op.fast.forward, op.direct.forward,
+                moved(weight, group * op.group_outputs, 0),
+                view_of(planes_at(windows, positions, op.inputs * positions), dim),
+                view_of(
+                    planes_at(
+                        results + group * op.group_outputs * positions,
+                        positions, units_of(op.form)
+                    ), dim
+                ),
+                op.group_outputs, positions, op.inputs
+            )
+        to_lane(results, bias, dim * op.units, positions, sample, v.y.data)
+    return True

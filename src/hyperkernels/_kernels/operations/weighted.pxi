@@ -5,7 +5,7 @@
 #   algebras/microkernel: Factor factor_at
 #   algebras/schemes: Bilinear Scheme mix_all
 #   operations/gains: Weights measure_gains
-#   operations/operation: Operation Parameter Strip sum_rows
+#   operations/operation: Operation Parameter Strip
 
 cdef enum:
     WEIGHT = 0  # the parameters
@@ -124,21 +124,6 @@ cdef class WeightedOperation(Operation):
                         bias[source * n + i], total
                     )
                 out[to * n + i] = total
-
-    cdef void bias_gradient(
-        self, const Tile* dy, const Strip* sums, bint adding, Lanes* room
-    ) noexcept nogil:
-        """`room` takes one row of sums for each component."""
-        cdef Size length = self.form.positions * dy.width
-        cdef Lanes* out = room if self.basis else sums.data
-        cdef int c
-        for c in range(dy.dim):
-            sum_rows(
-                dy.data + c * plane_size(dy), self.units, length, out + c * sums.plane,
-                adding and not self.basis
-            )
-        if self.basis:
-            self.change_basis(room, sums.data, True, adding)
 
     cdef const Lanes* prepare_bounds(
         self, const Lanes* packed, bint by_component, Arena arena

@@ -1,17 +1,29 @@
-# Winograd's F(2, 3) and F(2, 5): two outputs of a filter from one product more than it has taps,
+# Winograd's filtering: m outputs of a filter of r taps from m + r - 1 products,
 #
 #     y = A ((G w) ∘ (B x)).
 #
-# Each product is at a "point". Along both axes, a cell of 2 × 2 outputs takes 16 products in place
-# of 36, or 36 in place of 100. As with any bilinear scheme, the transposes give both gradients.
-# Each output reads only inputs in its own window, which larger cells would give up.
+# The products are at the "points" 0, some pairs ±a, and ∞, in that order. Let Q be the product of
+# x² - a² over the pairs. A row of B is x Q without the point's own factor. Aᵀ evaluates a
+# polynomial at the points, and so does G, over that row's value there. As with any bilinear scheme,
+# the transposes give both gradients.
+#
+# Every function takes the cell as a constant, so the compiler works out its coefficients.
 #
 # Uses:
 #   nothing beyond base/
 
 cdef enum:
-    CELL_SIDE = 2
-    MOST_POINTS = 36
+    MOST_SIDE = 8
+    MOST_POINTS = 64
+    MOST_OUTPUTS = 16
+    NO_PAIR = -1
+
+
+cdef struct Cell:
+    # Along each of its axes. A direct convolution has one point and one output.
+    int axes
+    int side  # points
+    int outputs
 
 
 cdef enum Transform:
@@ -23,118 +35,206 @@ cdef enum Transform:
     POINTS_TO_FILTER  # Gᵀ
 
 
-cdef inline void transform_four(Transform t, Lanes* z, int step) noexcept nogil:
-    """In place, on four values of which the shorter side uses the first."""
-    cdef Lanes a = z[0], b = z[step], c = z[2 * step], d = z[3 * step], half
-    if t == INPUTS_TO_POINTS:
-        z[0] = a - c
-        z[step] = b + c
-        z[2 * step] = c - b
-        z[3 * step] = d - b
-    elif t == POINTS_TO_INPUTS:
-        z[step] = (b - c) - d
-        z[2 * step] = (b + c) - a
-    elif t == POINTS_TO_OUTPUTS:
-        z[0] = (a + b) + c
-        z[step] = (b - c) + d
-    elif t == OUTPUTS_TO_POINTS:
-        z[step] = a + b
-        z[2 * step] = a - b
-        z[3 * step] = b
-    elif t == FILTER_TO_POINTS:
-        half = 0.5 * a + 0.5 * c
-        z[step] = fma(0.5, b, half)
-        z[2 * step] = fnma(0.5, b, half)
-        z[3 * step] = c
-    else:
-        half = 0.5 * (b + c)
-        z[0] = a + half
-        z[step] = 0.5 * (b - c)
-        z[2 * step] = half + d
+cdef inline int in_cell(int along, Cell cell) noexcept nogil:
+    return along * along if cell.axes == 2 else along
 
 
-cdef inline void transform_six(Transform t, Lanes* z, int step) noexcept nogil:
-    """At 0, ±a, ±b and ∞. A row of B is x (x² - a²)(x² - b²) without the point's own factor, and a
-    row of G is the point's powers over that polynomial's value there.
-    """
-    cdef real a = 0.75, b = 1.5  # exact in binary, and near enough to 1 that no power is large
-    cdef real aa = a * a, bb = b * b, over_0 = 1 / (aa * bb)
-    cdef real over_a = 1 / (2 * aa * (aa - bb)), over_b = 1 / (2 * bb * (bb - aa))
-    cdef Lanes z0 = z[0], z1 = z[step], z2 = z[2 * step]
-    cdef Lanes z3 = z[3 * step], z4 = z[4 * step], z5 = z[5 * step]
-    cdef Lanes even_a = z1 + z2, odd_a = a * (z1 - z2), even_b = z3 + z4, odd_b = b * (z3 - z4)
-    if t == INPUTS_TO_POINTS:
-        z[0] = fma(aa * bb, z0, fnma(aa + bb, z2, z4))
-        to_pair(z + step, step, a, fnma(bb, z2, z4), fnma(bb, z1, z3))
-        to_pair(z + 3 * step, step, b, fnma(aa, z2, z4), fnma(aa, z1, z3))
-        z[5 * step] = fma(aa * bb, z1, fnma(aa + bb, z3, z5))
-    elif t == POINTS_TO_INPUTS:
-        z[0] = aa * bb * z0
-        z[step] = fnma(aa, odd_b, fnma(bb, odd_a, aa * bb * z5))
-        z[2 * step] = fnma(aa, even_b, fnma(bb, even_a, -(aa + bb) * z0))
-        z[3 * step] = fnma(aa + bb, z5, odd_a + odd_b)
-        z[4 * step] = z0 + (even_a + even_b)
-    elif t == POINTS_TO_OUTPUTS:
-        z[0] = z0 + (even_a + even_b)
-        z[step] = z5 + (odd_a + odd_b)
-    elif t == OUTPUTS_TO_POINTS:
-        to_pair(z + step, step, a, z0, z1)
-        to_pair(z + 3 * step, step, b, z0, z1)
-        z[5 * step] = z1
-    elif t == FILTER_TO_POINTS:
-        z[0] = over_0 * z0
-        to_pair(z + step, step, a * over_a, over_a * fma(aa, fma(aa, z4, z2), z0), fma(aa, z3, z1))
-        even_b = over_b * fma(bb, fma(bb, z4, z2), z0)
-        to_pair(z + 3 * step, step, b * over_b, even_b, fma(bb, z3, z1))
-        z[5 * step] = z4
-    else:
-        z[0] = fma(over_a, even_a, fma(over_b, even_b, over_0 * z0))
-        z[step] = fma(over_a, odd_a, over_b * odd_b)
-        z[2 * step] = fma(aa * over_a, even_a, bb * over_b * even_b)
-        z[3 * step] = fma(aa * over_a, odd_a, bb * over_b * odd_b)
-        z[4 * step] = fma(aa * aa * over_a, even_a, fma(bb * bb * over_b, even_b, z5))
+cdef inline int points_of(Cell cell) noexcept nogil:
+    return in_cell(cell.side, cell)
 
 
-cdef inline void to_pair(Lanes* z, int step, real factor, Lanes even, Lanes odd) noexcept nogil:
-    z[0] = fma(factor, odd, even)
-    z[step] = fnma(factor, odd, even)
+cdef inline int taps_along(Cell cell) noexcept nogil:
+    return cell.side - cell.outputs + 1
 
 
-cdef inline int side_of(int points) noexcept nogil:
-    """The points along one axis: a cell has a line of them, or a square."""
-    return 4 if points == 16 else 6 if points == 36 else points
-
-
-cdef inline void transform_line(Transform t, Lanes* z, int step, int side) noexcept nogil:
+cdef inline real point_at(int side, int pair) noexcept nogil:
+    """Exact in binary, and near enough to 1 that no power is large."""
     if side == 4:
-        transform_four(t, z, step)
-    elif side == 6:
-        transform_six(t, z, step)
+        return 1
+    return (0.75 if side == 6 else 0.5) * (1 << pair)
 
 
-cdef inline void transform_cell(Transform t, Lanes* z, int points) noexcept nogil:
-    """One line, or a square by rows. What goes unused is dropped once this is inlined."""
-    cdef int k, side = side_of(points)
-    for k in range(points // side):
-        transform_line(t, z + k * side, 1, side)
-    if points > side:
-        for k in range(side):
-            transform_line(t, z + k, side, side)
+cdef inline real power_of(real x, int n) noexcept nogil:
+    return (x if n & 1 else 1) * (x * x if n & 2 else 1) * (x * x * x * x if n & 4 else 1)
 
 
-cdef inline int count_of(int along, int points) noexcept nogil:
-    """The outputs or taps of a cell, given their number along one axis."""
-    return 1 if points == 1 else along if points == side_of(points) else along * along
+cdef inline real square_unless(int side, int pair, int without) noexcept nogil:
+    return 0 if pair == without or 2 * pair + 2 >= side else power_of(point_at(side, pair), 2)
 
 
-cdef inline int taps_of(int points) noexcept nogil:
-    return count_of(side_of(points) - 1, points)
+cdef inline real coefficient(int side, int without, int k) noexcept nogil:
+    """The k-th from the top in Q, as a polynomial in x², with one pair left out."""
+    cdef real a = square_unless(side, 0, without), b = square_unless(side, 1, without)
+    cdef real c = square_unless(side, 2, without)
+    if k < 2:
+        return -(a + b + c) if k else 1
+    return a * b + a * c + b * c if k == 2 else -a * b * c
 
 
-cdef inline int output_at(int k, int points) noexcept nogil:
-    """Where the k-th output stands in a cell's array."""
-    return k // CELL_SIDE * side_of(points) + k % CELL_SIDE
+cdef inline real weight_of(int side, int pair) noexcept nogil:
+    """1 over the value of a row of B at its own point; NO_PAIR stands for the point 0."""
+    cdef int k, pairs = side // 2 - 1
+    if pair == NO_PAIR:
+        return 1 / coefficient(side, NO_PAIR, pairs)
+    cdef real square = square_unless(side, pair, NO_PAIR), value = 0
+    for k in range(pairs):
+        value = value * square + coefficient(side, pair, k)
+    return 1 / (2 * square * value)
 
 
-cdef inline int tap_at(int k, int points) noexcept nogil:
-    return k + k // (side_of(points) - 1)
+cdef inline Lanes add_scaled(Lanes total, real factor, Lanes x) noexcept nogil:
+    """Adders are free while the multipliers work."""
+    return total + x if factor == 1 else total - x if factor == -1 else fma(factor, x, total)
+
+
+cdef inline void inputs_to_points(const Lanes* x, Lanes* z, int side) noexcept nogil:
+    cdef int k, pair, pairs = side // 2 - 1
+    cdef Lanes even = x[side - 2], odd = x[side - 1]
+    for k in range(1, pairs + 1):
+        even = add_scaled(even, coefficient(side, NO_PAIR, k), x[side - 2 - 2 * k])
+        odd = add_scaled(odd, coefficient(side, NO_PAIR, k), x[side - 1 - 2 * k])
+    z[0] = even
+    z[side - 1] = odd
+    for pair in range(pairs):
+        even = x[side - 2]
+        odd = x[side - 3]
+        for k in range(1, pairs):
+            even = add_scaled(even, coefficient(side, pair, k), x[side - 2 - 2 * k])
+            odd = add_scaled(odd, coefficient(side, pair, k), x[side - 3 - 2 * k])
+        z[2 * pair + 1] = add_scaled(even, point_at(side, pair), odd)
+        z[2 * pair + 2] = add_scaled(even, -point_at(side, pair), odd)
+
+
+cdef inline void points_to_inputs(const Lanes* z, Lanes* x, int side) noexcept nogil:
+    cdef int k, at, pair, pairs = side // 2 - 1
+    cdef Lanes even, odd
+    for k in range(pairs + 1):
+        x[side - 2 - 2 * k] = coefficient(side, NO_PAIR, k) * z[0]
+        x[side - 1 - 2 * k] = coefficient(side, NO_PAIR, k) * z[side - 1]
+    for pair in range(pairs):
+        even = z[2 * pair + 1] + z[2 * pair + 2]
+        odd = z[2 * pair + 1] - z[2 * pair + 2]
+        for k in range(pairs):
+            at = side - 2 - 2 * k
+            x[at] = add_scaled(x[at], coefficient(side, pair, k), even)
+            x[at - 1] = add_scaled(
+                x[at - 1], coefficient(side, pair, k) * point_at(side, pair), odd
+            )
+
+
+cdef inline void evaluate(const Lanes* x, int n, Lanes* z, int side, bint weighted) noexcept nogil:
+    """The polynomial with these n coefficients, at each point."""
+    cdef int k, pair
+    cdef Lanes even, odd
+    cdef real a, weight
+    z[0] = weight_of(side, NO_PAIR) * x[0] if weighted else x[0]
+    z[side - 1] = x[n - 1]
+    for pair in range(side // 2 - 1):
+        a, weight = point_at(side, pair), weight_of(side, pair) if weighted else 1
+        even = weight * x[0]
+        odd = x[1]
+        for k in range(2, n):
+            if k % 2:
+                odd = add_scaled(odd, power_of(a, k - 1), x[k])
+            else:
+                even = add_scaled(even, weight * power_of(a, k), x[k])
+        z[2 * pair + 1] = add_scaled(even, weight * a, odd)
+        z[2 * pair + 2] = add_scaled(even, -weight * a, odd)
+
+
+cdef inline void sum_powers(
+    const Lanes* z, int side, Lanes* x, int n, bint weighted
+) noexcept nogil:
+    """The transpose of `evaluate`."""
+    cdef int k, pair
+    cdef Lanes even, odd
+    cdef real weight
+    for k in range(n):
+        x[k] = 0
+    x[0] = weight_of(side, NO_PAIR) * z[0] if weighted else z[0]
+    x[n - 1] = z[side - 1]
+    for pair in range(side // 2 - 1):
+        weight = weight_of(side, pair) if weighted else 1
+        even = z[2 * pair + 1] + z[2 * pair + 2]
+        odd = z[2 * pair + 1] - z[2 * pair + 2]
+        for k in range(n):
+            x[k] = add_scaled(
+                x[k], weight * power_of(point_at(side, pair), k), odd if k % 2 else even
+            )
+
+
+cdef inline int length_before(Transform t, Cell cell) noexcept nogil:
+    if t == FILTER_TO_POINTS:
+        return taps_along(cell)
+    return cell.outputs if t == OUTPUTS_TO_POINTS else cell.side
+
+
+cdef inline int length_after(Transform t, Cell cell) noexcept nogil:
+    if t == POINTS_TO_FILTER:
+        return taps_along(cell)
+    return cell.outputs if t == POINTS_TO_OUTPUTS else cell.side
+
+
+cdef inline void transform_line(Transform t, const Lanes* x, Lanes* z, Cell cell) noexcept nogil:
+    if cell.side == 1:
+        z[0] = x[0]
+    elif t == INPUTS_TO_POINTS:
+        inputs_to_points(x, z, cell.side)
+    elif t == POINTS_TO_INPUTS:
+        points_to_inputs(x, z, cell.side)
+    elif t in (OUTPUTS_TO_POINTS, FILTER_TO_POINTS):
+        evaluate(x, length_before(t, cell), z, cell.side, t == FILTER_TO_POINTS)
+    else:
+        sum_powers(x, cell.side, z, length_after(t, cell), t == POINTS_TO_FILTER)
+
+
+cdef struct Spots:
+    # Where a cell's values lie, by rows: `step` apart, or at that multiple of each position.
+    Lanes* data
+    Size step
+    const int* positions  # optional; PADDING reads as `offset`, and is not written
+    Lanes offset  # is added to what is written at a position
+    bint adding
+
+
+cdef inline Spots spaced(const Lanes* data, Size step) noexcept nogil:
+    return Spots(<Lanes*>data, step, NULL, splat(0), False)
+
+
+cdef inline Lanes read_spot(Spots s, int k, bint listed) noexcept nogil:
+    if not listed:
+        return s.data[k * s.step]
+    return s.offset if s.positions[k] < 0 else s.data[s.positions[k] * s.step]
+
+
+cdef inline void write_spot(Spots s, int k, bint listed, Lanes value) noexcept nogil:
+    cdef Lanes* target
+    if not listed:
+        s.data[k * s.step] = value
+    elif s.positions[k] >= 0:
+        target = s.data + s.positions[k] * s.step
+        target[0] = value + (target[0] if s.adding else s.offset)
+
+
+cdef inline void transform_cell(
+    Transform t, Spots source, bint listed_source, Spots target, bint listed_target, Cell cell
+) noexcept nogil:
+    """Row by row, and then column by column: one line at a time fits in the registers."""
+    cdef Lanes x[MOST_SIDE]
+    cdef Lanes z[MOST_SIDE]
+    cdef Lanes rows[MOST_SIDE][MOST_SIDE]
+    cdef int i, j, before = length_before(t, cell), after = length_after(t, cell)
+    for i in range(before if cell.axes == 2 else 1):
+        for j in range(before):
+            x[j] = read_spot(source, i * before + j, listed_source)
+        transform_line(t, x, z, cell)
+        for j in range(after):
+            if cell.axes == 2:
+                rows[j][i] = z[j]
+            else:
+                write_spot(target, j, listed_target, z[j])
+    if cell.axes == 2:
+        for j in range(after):
+            transform_line(t, rows[j], z, cell)
+            for i in range(after):
+                write_spot(target, i * after + j, listed_target, z[i])

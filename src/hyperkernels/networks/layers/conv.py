@@ -25,6 +25,9 @@ from hyperkernels.networks.nodes import Shape, Value, Window
 from hyperkernels.networks.units import LayerUnits, Settling, Units
 
 _SETTINGS = ("stride", "padding", "dilation", "groups")
+# Winograd's outputs along an axis. Of two, each reads only its own window. Four are cheaper,
+# but rounding errors and NaN spread among them, which only a fit can afford.
+_LOCAL_CELL, _FITTING_CELL = 2, 4
 
 
 class Conv(WeightedLayer):
@@ -202,7 +205,7 @@ class Conv(WeightedLayer):
             constants={"fill": fill[None]},
             windows=windows,
             groups=self._groups,
-            provable=False,
+            largest_cell=_FITTING_CELL if builder.training.is_fit else _LOCAL_CELL,
             **self._product_arguments(builder),
         )
         return self._lower_activation(builder, builder.to_callers(y, builder.units().outputs))

@@ -31,6 +31,9 @@ class Bilinear:
 class Model:
     def __init__(self, given: Any, operations: list[Any]) -> None: ...
 
+class FormulaActivator(Activator):
+    def __init__(self, model: Model) -> None: ...
+
 class Rule:
     def __init__(
         self, *, kind: int, planes: int, constants: _Array | None, owners: _Array | None
@@ -84,6 +87,7 @@ class Kernels(Limits, Protocol):
     Activator: type[Activator]
     Bilinear: type[Bilinear]
     Epochs: type[Epochs]
+    FormulaActivator: type[FormulaActivator]
     Model: type[Model]
     Objective: type[Objective]
     Parameters: type[Parameters]

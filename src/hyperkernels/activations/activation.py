@@ -1,17 +1,20 @@
 """Activation objects: values and derivatives on arrays of any algebra that has them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from hyperkernels._checks import Array, DType, allocate, real_number, whole_number
-from hyperkernels._kernels import modules
+from hyperkernels._kernels import FLOAT64, modules
+from hyperkernels._nodes import Node, Shape, Value
+from hyperkernels.activations import tracing
 from hyperkernels.activations.catalogue import CATALOGUE, resolve
-from hyperkernels.activations.definitions import OF_COMPLEX, Definition, Lifts, partition
+from hyperkernels.activations.definitions import ANALYTIC, OF_COMPLEX, Definition, Lifts, partition
+from hyperkernels.activations.expansion import expand
 from hyperkernels.activations.pieces import Piece
 from hyperkernels.algebras import gate
 from hyperkernels.algebras.algebra import COMPLEX, Algebra
@@ -30,7 +33,7 @@ class Activation:
     The argument's algebra picks its meaning. It cannot be changed, since layers share it.
 
     Attributes:
-        name: Its name in `hk.activations()`, or "partitioned".
+        name: Its name in `hk.activations()`, "partitioned" or "formula".
         parameters: Its parameters, read-only.
     """
 
@@ -38,7 +41,9 @@ class Activation:
     parameters: Mapping[str, Any]
     lifts: Lifts
     definition: Definition
-    _compiled: "dict[tuple[str, Kernels], Activator]" = field(default_factory=dict, init=False)
+    _compiled: "dict[tuple[str | Algebra, Kernels], Activator]" = field(
+        default_factory=dict, init=False
+    )
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "parameters", MappingProxyType(dict(self.parameters)))
@@ -77,6 +82,8 @@ class Activation:
 
     def __call__(self, z: Numbers, out: Numbers = None) -> Numbers:
         """The value at each number of z. `out` may be z itself."""
+        if isinstance(z, tracing.Traced):
+            return self.record(z)
         algebra, parts = gate.read(z)
         dtype = parts.dtype
         kernel = self.compiled(algebra, dtype)
@@ -88,6 +95,9 @@ class Activation:
         destination = gate.Destination(out, algebra, parts.shape[:-1], dtype, [parts], True)
         kernel.value(parts, destination.parts, shifts)
         return destination.result()
+
+    def record(self, z: tracing.Traced) -> tracing.Traced:
+        return z.recording.add("activation", z, detail=self)
 
     def jacobian(self, z: Numbers) -> Array:
         """The real (..., dim, dim) Jacobians, with a row for each output component."""
@@ -156,7 +166,46 @@ class Activation:
         return f"activation({', '.join([repr(self.name), *shown])})"
 
 
-ActivationLike: TypeAlias = str | Activation | None
+class Formula(Activation):
+    """A Python function as it was traced. Its one parameter is its steps."""
+
+    @classmethod
+    def of(cls, steps: tuple[tracing.Step, ...]) -> "Formula":
+        return cls("formula", {"steps": steps}, {"all": "FORMULA"}, Definition("FORMULA"))
+
+    def nodes(self, algebra: Algebra, shape: Shape = (1,)) -> list[Node]:
+        return expand(self.parameters["steps"], algebra, Value(0, shape, algebra.dim), _OF_NUMPY)
+
+    def lift(self, algebra: Algebra) -> str:
+        self.compiled(algebra, FLOAT64)  # it raises if a step has no meaning there
+        return "FORMULA"
+
+    def compiled(self, algebra: Algebra, dtype: DType) -> "Activator":
+        kernels = modules[dtype]
+        if (algebra, kernels) not in self._compiled:
+            operations = [node.compiled(dtype) for node in self.nodes(algebra)]
+            model = kernels.Model(Value(0, (1,), algebra.dim), operations)
+            self._compiled.setdefault((algebra, kernels), kernels.FormulaActivator(model))
+        return self._compiled[algebra, kernels]
+
+    def record(self, z: tracing.Traced) -> tracing.Traced:
+        return tracing.replay(self.parameters["steps"], z)
+
+    def description(self) -> dict[str, Any]:
+        return {"name": self.name, "steps": tracing.as_data(self.parameters["steps"])}
+
+    def __repr__(self) -> str:
+        return f"activation(lambda z: {tracing.spelled(self.parameters['steps'])})"
+
+
+_OF_NUMPY = {
+    "exp": Activation("exp", {}, ANALYTIC, Definition("EXP")),
+    "tanh": Activation("tanh", {}, ANALYTIC, Definition("TANH")),
+    "log": Activation("log", {}, {"real": "SPLIT"}, Definition("LOG")),
+    "sqrt": Activation("sqrt", {}, {"real": "SPLIT"}, Definition("ROOT")),
+}
+
+ActivationLike: TypeAlias = str | Activation | Callable[[Any], Any] | None
 
 
 def activation(name: ActivationLike, **parameters: Any) -> Activation:
@@ -164,13 +213,20 @@ def activation(name: ActivationLike, **parameters: Any) -> Activation:
 
     `hk.activations()` lists the names and parameters. None is the identity, and an `Activation`
     is returned as it is.
+
+    A function of one number, such as `lambda z: z / (1 + abs(z))`, is called once and traced, so
+    any value that it refers to is fixed at that moment. Keyword parameters are passed on to it.
     """
     if isinstance(name, Activation):
         if parameters:
             raise TypeError(f"parameters go with a name, got {list(parameters)} with {name!r}")
         return name
+    if callable(name):
+        return Formula.of(tracing.trace(partial(name, **parameters)))
     if not isinstance(name, str | None):
-        raise TypeError(f"an activation must be a name or come from hk.activation, got {name!r}")
+        raise TypeError(
+            f"an activation must be a name or a function, or come from hk.activation, got {name!r}"
+        )
     name = resolve("identity" if name is None else name)
     return _configured(name, parameters) if parameters else _default(name)
 
@@ -219,6 +275,8 @@ def partitioned(
 
 def from_description(description: Mapping[str, Any]) -> Activation:
     parameters = dict(description)
+    if parameters["name"] == "formula":
+        return Formula.of(tracing.from_data(parameters["steps"], from_description))
     if parameters["name"] != "partitioned":
         return activation(**parameters)
     del parameters["name"]

@@ -101,6 +101,17 @@ class Algebra:
         """The factor by which a weight of independent unit components scales a mean square."""
         return float(np.sum(self.table**2) / self.dim)
 
+    @cached_property
+    def product_gain(self) -> float:
+        """A bound on |a b| / |a| |b|, which is exact wherever lengths multiply.
+
+        |a b|² is a quadratic form in a ⊗ b. Swapping its two copies of a changes nothing, so their
+        mean is the same form, and its largest row sum bounds it.
+        """
+        form = np.einsum("ijk,lmk->ijlm", self.table, self.table)
+        symmetric = (form + form.swapaxes(0, 2)) / 2
+        return float(np.sqrt(np.abs(symmetric).sum(axis=(2, 3)).max()))
+
     def require_unit(self, operation: str) -> None:
         if not self.has_unit:
             raise TypeError(

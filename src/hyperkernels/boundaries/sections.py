@@ -7,10 +7,10 @@ import numpy as np
 
 from hyperkernels._checks import Array, require_finite
 from hyperkernels._kernels import FLOAT64
+from hyperkernels._nodes import Frames, Node, Value, renumbered
 from hyperkernels.boundaries.planes import Extent, Plane
 from hyperkernels.networks.graph import Graph
-from hyperkernels.networks.nodes import Frames, Node, Value
-from hyperkernels.networks.passes import provable, renumbered
+from hyperkernels.networks.passes import provable
 from hyperkernels.networks.program import Program
 
 if TYPE_CHECKING:

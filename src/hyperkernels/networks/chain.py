@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 
 from hyperkernels._checks import DType, float_type, whole_number
 from hyperkernels._kernels import FLOAT32
+from hyperkernels._nodes import Shape, Value
 from hyperkernels.algebras import gate
 from hyperkernels.algebras.algebra import REAL, Algebra
 from hyperkernels.algebras.algebra import algebra as find_algebra
@@ -21,7 +22,6 @@ from hyperkernels.networks.layers.base import Layer, sample_shape
 from hyperkernels.networks.layers.branches import Holder, chain_wants
 from hyperkernels.networks.layers.trained import TrainedLayer
 from hyperkernels.networks.lowering import ANY_SIZE, Builder, Training, common_numbers, walk
-from hyperkernels.networks.nodes import Shape, Value
 from hyperkernels.networks.passes import dropping_in_standard_units
 from hyperkernels.networks.program import Program
 from hyperkernels.networks.units import Settling, Units

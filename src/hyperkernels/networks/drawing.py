@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hyperkernels._checks import Array, require_memory
+from hyperkernels._nodes import Shape
 from hyperkernels.algebras import gate
 from hyperkernels.networks.lowering import AnyLayer, Builder, walk
-from hyperkernels.networks.nodes import Shape
 from hyperkernels.networks.program import Program
 
 _PROBE_SAMPLES, _PROBE_NUMBERS = 64, 2**16

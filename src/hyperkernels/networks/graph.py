@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from hyperkernels._checks import DType
 from hyperkernels._kernels import modules
+from hyperkernels._nodes import Node, Value, leading_to
 from hyperkernels.activations.activation import Activation, activation
 from hyperkernels.algebras.algebra import HYPERBOLIC, Algebra
-from hyperkernels.networks.nodes import Node, Value
-from hyperkernels.networks.passes import in_idempotent_basis, leading_to
+from hyperkernels.networks.passes import in_idempotent_basis, with_formulas_expanded
 
 if TYPE_CHECKING:
     from hyperkernels._kernels.core import Model
@@ -52,10 +52,15 @@ class Graph:
         """In reals."""
         return max((array.size for node in self.nodes for array in node.parameters), default=0)
 
+    @cached_property
+    def operations(self) -> list[Node]:
+        """The nodes as the kernels number them."""
+        return with_formulas_expanded(self.nodes)
+
     def model(self, rebased: bool = True) -> "Model":
         key = modules[self.dtype], rebased
         if key not in self._models:
-            nodes = self.nodes
+            nodes = self.operations
             if rebased and self.algebra is HYPERBOLIC:
                 nodes = in_idempotent_basis(nodes)
             operations = [node.compiled(self.dtype) for node in nodes]

@@ -31,7 +31,7 @@ def linear(
         out: (..., outputs); it may overlap the inputs.
     """
     f = find_activation(activation)
-    if f.unit_biases is not None:
+    if f.unit_biases is not None or f.name == "formula":
         return f(linear(x, weight, bias), out)
     algebra, operands = gate.read_together(x, weight, *([] if bias is None else [bias]))
     samples, weights = operands[:2]

@@ -8,10 +8,10 @@ import numpy as np
 
 from hyperkernels._checks import Array, DType
 from hyperkernels._kernels import FLOAT32, FLOAT64
+from hyperkernels._nodes import Node, Shape, Value
 from hyperkernels.algebras import gate
 from hyperkernels.algebras.algebra import REAL, Algebra
 from hyperkernels.networks.graph import Graph
-from hyperkernels.networks.nodes import Node, Shape, Value
 from hyperkernels.networks.units import LayerUnits, Units
 
 AnyLayer: TypeAlias = Any  # a `Layer`, which needs this module

@@ -12,9 +12,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from hyperkernels._checks import Array, allocate
+from hyperkernels._nodes import Node, Shape, Value, Window, renumbered
 from hyperkernels.networks.graph import Graph
-from hyperkernels.networks.nodes import Node, Shape, Value, Window
-from hyperkernels.networks.passes import renumbered
 
 Run: TypeAlias = Callable[[Graph, Array], Array]
 Place: TypeAlias = tuple[slice, ...]

@@ -1,37 +1,18 @@
 """Rewrites of a list of nodes that leave its function as it is."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache
+from operator import is_
 
 import numpy as np
 
+from hyperkernels._nodes import Frames, Lifted, Node, Products, renumbered
+from hyperkernels.activations.activation import Formula
 from hyperkernels.algebras.algebra import HYPERBOLIC, REAL
 from hyperkernels.algebras.schemes import Scheme
-from hyperkernels.networks.nodes import Frames, Lifted, Node, Products
 
 TO_IDEMPOTENT = np.array([[1.0, 1.0], [1.0, -1.0]])
-
-
-def renumbered(nodes: Iterable[Node], given: int = 0) -> list[Node]:
-    """Numbers the results in order again, after some nodes were dropped or moved."""
-    numbers = {given: 0}
-    result: list[Node] = []
-    for node in nodes:
-        sources = tuple(value._replace(number=numbers[value.number]) for value in node.sources)
-        numbers[node.result.number] = number = len(result) + 1
-        result.append(node._replace(sources=sources, result=node.result._replace(number=number)))
-    return result
-
-
-def leading_to(nodes: Sequence[Node], number: int) -> list[Node]:
-    """Just the nodes that one value depends on."""
-    needed, kept = {number}, []
-    for node in reversed(nodes[:number]):
-        if node.result.number in needed:
-            needed.update(value.number for value in node.sources)
-            kept.append(node)
-    return renumbered(reversed(kept))
 
 
 def readers_of(nodes: Sequence[Node]) -> dict[int, list[int]]:
@@ -60,6 +41,34 @@ def dropping_in_standard_units(nodes: Sequence[Node]) -> list[Node]:
             result[index - 1] = second._replace(sources=first.sources, result=first.result)
             result[index] = first._replace(sources=second.sources, result=second.result)
     return result
+
+
+def with_formulas_expanded(nodes: Sequence[Node]) -> list[Node]:
+    """Each traced activation gives way to the nodes of its steps."""
+    result: list[Node] = []
+    for node in nodes:
+        f, algebra = node.settings.get("function", (None, None))
+        if not isinstance(f, Formula):
+            result.append(node)
+            continue
+        steps = f.nodes(algebra, node.result.shape)
+        spare = len(nodes) + len(result)  # later numbers are not in use
+        numbers = [
+            node.sources[0].number,
+            *range(spare + 1, spare + len(steps)),
+            node.result.number,
+        ]
+        for step, number in zip(steps, numbers[1:], strict=True):
+            soft = {"soft": node.settings["soft"]} if step.kind == "Activation" else {}
+            result.append(
+                step._replace(
+                    sources=tuple(x._replace(number=numbers[x.number]) for x in step.sources),
+                    result=step.result._replace(number=number),
+                    settings={**step.settings, **soft},
+                    layer=node.layer,
+                )
+            )
+    return result if all(map(is_, result, nodes)) else renumbered(result)
 
 
 def in_idempotent_basis(nodes: Sequence[Node]) -> list[Node]:

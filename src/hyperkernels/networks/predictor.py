@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from hyperkernels._checks import Array
+from hyperkernels._nodes import Shape
 from hyperkernels.algebras import gate
 from hyperkernels.algebras.algebra import Algebra
 from hyperkernels.algebras.gate import Numbers
 from hyperkernels.networks.chain import Chain
 from hyperkernels.networks.files.records import Reader, Record, Writer, flag, names
 from hyperkernels.networks.labels import as_labels
-from hyperkernels.networks.nodes import Shape
 from hyperkernels.networks.program import Program
 from hyperkernels.networks.readouts import Readout, Rule, work_out
 from hyperkernels.networks.tables import Targets, first_gap

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from hyperkernels._checks import Array, DType, allocate
 from hyperkernels._kernels import modules
+from hyperkernels._nodes import Shape
 from hyperkernels.algebras import gate
 from hyperkernels.algebras.algebra import Algebra
 from hyperkernels.algebras.gate import Numbers
 from hyperkernels.networks.graph import Graph
 from hyperkernels.networks.mosaics import Assembly
-from hyperkernels.networks.nodes import Shape
 from hyperkernels.networks.readouts import Rule
 from hyperkernels.networks.tables import require_columns
 

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hyperkernels._checks import Array
+from hyperkernels._nodes import Shape
 from hyperkernels.algebras import gate
 from hyperkernels.algebras.algebra import Algebra
 from hyperkernels.algebras.products import matmul
-from hyperkernels.networks.nodes import Shape
 
 
 class Units(NamedTuple):

@@ -15,6 +15,9 @@ cpdef enum Function:
     GELU
     SOFTPLUS
     GEORGIOU  # x / (a + x / b), for x >= 0
+    EXP
+    LOG
+    ROOT  # its slope at 0 is 0
     PARTITIONED
 
 
@@ -96,6 +99,16 @@ cdef inline Jet curve_jet(Function function, real a, real b, Lanes x, bint slope
         t = 1 / fma(x, 1 / b, a)
         j.value = select(t < SMALLEST, b, x * t)
         j.slope = a * t * t
+    elif function == EXP:
+        j.value = exp(x)
+        j.slope = j.value
+        j.second = 1
+    elif function == LOG:
+        j.value = log(x)
+        j.slope = 1 / x
+    elif function == ROOT:
+        j.value = sqrt(x)
+        j.slope = select(x == 0, 0, 0.5 / j.value)
     else:
         j.value = x
         j.slope = by_sign(x, 1, 1)
@@ -154,6 +167,12 @@ cdef void trace(Curve f, Lanes* x, Size n, Lanes* slope, Lanes* second) noexcept
         trace_as(SOFTPLUS, f, x, n, slope, second)
     elif f.function == GEORGIOU:
         trace_as(GEORGIOU, f, x, n, slope, second)
+    elif f.function == EXP:
+        trace_as(EXP, f, x, n, slope, second)
+    elif f.function == LOG:
+        trace_as(LOG, f, x, n, slope, second)
+    elif f.function == ROOT:
+        trace_as(ROOT, f, x, n, slope, second)
     elif slope:
         trace_as(IDENTITY, f, x, n, slope, second)
 
@@ -203,6 +222,11 @@ cdef inline Bend curve_bend(Curve f, Lanes x, Lanes reach) noexcept nogil:
     elif f.function == GEORGIOU:  # 2a t³ / b, in an order that keeps each product in range
         t = 1 / fma(nearest, 1 / f.b, f.a)
         b.second = times_above(f.a * t * t, t * (2 / f.b))
+    elif f.function == EXP:
+        b.second = b.third = exp_above(x + reach)
+    elif f.function in (LOG, ROOT):  # t² and t √t / 4; nearer to 0, t would magnify its rounding
+        t = select(x - reach > 0.125 * x, 1 / (x - reach), INFINITE)
+        b.second = times_above(t, t if f.function == LOG else 0.25 * sqrt(t))
     return b
 
 

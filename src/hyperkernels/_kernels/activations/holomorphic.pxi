@@ -1,8 +1,8 @@
-# The complex sigmoid, tanh and atan, with their derivatives and bounds on those over a disc.
+# The complex sigmoid, tanh, atan and exp, with their derivatives and bounds over a disc.
 #
 # Uses:
-#   activations/curves: ATAN Function SIGMOID TANH
-#   activations/margins: times_above
+#   activations/curves: ATAN EXP Function SIGMOID TANH
+#   activations/margins: exp_above times_above
 
 cdef struct Holomorphic:
     Complex value
@@ -45,7 +45,18 @@ cdef inline Holomorphic arctangent(Complex z) noexcept nogil:
     return f
 
 
+cdef inline Holomorphic exponential_of(Complex z) noexcept nogil:
+    cdef Complex unit = rotation(turn(0.5 * z.im))
+    cdef Lanes size = exp(z.re)
+    cdef Holomorphic f
+    f.value = pair(size * unit.re, select(unit.im == 0, 0, size * unit.im))
+    f.slope = f.value
+    return f
+
+
 cdef inline Holomorphic holomorphic_at(Function function, Complex z) noexcept nogil:
+    if function == EXP:
+        return exponential_of(z)
     if function == ATAN:
         return arctangent(z)
     return logistic(z, function == TANH)
@@ -80,6 +91,8 @@ cdef void map_holomorphic(
         map_holomorphic_as(SIGMOID, x, y, n, slopes, plane)
     elif function == TANH:
         map_holomorphic_as(TANH, x, y, n, slopes, plane)
+    elif function == EXP:
+        map_holomorphic_as(EXP, x, y, n, slopes, plane)
     else:
         map_holomorphic_as(ATAN, x, y, n, slopes, plane)
 
@@ -119,6 +132,8 @@ cdef inline Lanes holomorphic_remainder(Function function, Complex z, Lanes reac
     cdef Lanes gap
     if function == SIGMOID or function == TANH:
         return 0.5 * logistic_steepness(z, reach, function == TANH).second
+    if function == EXP:
+        return times_above(exp_above(z.re + reach) * reach, 0.5 * reach)
     if function == ATAN:  # off the cuts, |atan″| <= 1 / r² at a distance r from the nearer of ±i
         gap = reach / (modulus(pair(z.re, 1 - fabs(z.im))) - reach)
         return select((fabs(z.re) > reach) | (fabs(z.im) + reach < 1), 0.5 * gap * gap, INFINITE)

@@ -5,7 +5,7 @@
 #   algebras/schemes: Scheme Term term_count
 #   operations/enclosures: Enclosure STEP_ROUNDING centre_length radius_size reach_of
 #   operations/gains: most_terms
-#   operations/operation: CHANNELWISE Operation Span Visit clear_span units_of vectors_in
+#   operations/operation: Operation Span Visit multiply_span units_of vectors_in
 #   operations/weighted: read_schemes
 
 cdef enum Unknown:
@@ -21,10 +21,11 @@ cdef class MultiplicationOperation(Operation):
     cdef real rounding  # per unit of |a| |b|
 
     def __init__(self, node, *, table, real gain):
-        self.read_alike(node, 2)
+        self.read_elementwise(node, 2)
         self.table, self.gain = read_schemes(table).forward, gain
-        if self.table.dim != self.form.dim:
-            raise ValueError(f"a product's table must have {self.form.dim} components")
+        dims = self.given[0].dim, self.given[1].dim, self.form.dim
+        if (self.table.left.dim, self.table.right.dim, self.table.dim) != dims:
+            raise ValueError(f"a product's table must have {dims} components")
         cdef double squares = 0
         cdef int k
         for k in range(term_count(self.table)):
@@ -32,47 +33,52 @@ cdef class MultiplicationOperation(Operation):
         # If no terms cancelled, the product would be √squares |a| |b| at most. A direction has two
         # products, and each of their terms is scaled, multiplied and added to its component.
         self.rounding = STEP_ROUNDING * (2 * most_terms(self.table) + 2) * math.sqrt(squares)
-        self.division = CHANNELWISE
         self.cycles = 1.5 * term_count(self.table) * units_of(self.form)
         self.bound_cycles = 2 * self.cycles + 20 * self.form.dim * units_of(self.form)
 
-    cdef inline void add_terms(
-        self, const Visit* v, Lanes* a, Lanes* b, Lanes* product, Unknown unknown
+    cdef inline void find(
+        self, const Visit* v, Unknown unknown, const Tile* a, const Tile* b, const Tile* product,
+        bint adding
     ) noexcept nogil:
         """For a factor this is the transpose, which takes a gradient at the product to it."""
         cdef Span span = vectors_in(v.band, self.form, v.y.width)
-        cdef Size i, n = plane_size(&v.y)
-        cdef Lanes* first
-        cdef Lanes* second
-        cdef Lanes* out
+        cdef Size n = plane_size(&v.y)
+        cdef const Tile* out = product
+        cdef uint32_t written = <uint32_t>-1 if adding else 0  # a bit for each component
+        cdef int k, first, second, part
         cdef Term t
-        cdef int k
+        if unknown == LEFT_FACTOR:
+            a, out = product, a
+        elif unknown == RIGHT_FACTOR:
+            b, out = product, b
         for k in range(term_count(self.table)):
             t = self.table.terms[k]
-            first, second, out = a + t.left * n, b + t.right * n, product + t.part * n
+            first, second, part = t.left, t.right, t.part
             if unknown == LEFT_FACTOR:
-                first, out = out, first
+                first, part = part, first
             elif unknown == RIGHT_FACTOR:
-                second, out = out, second
-            for i in range(span.first, span.first + span.length):
-                out[i] = fma(t.factor * first[i], second[i], out[i])
-
-    cdef inline Lanes* cleared(self, const Visit* v, Tile tile) noexcept nogil:
-        clear_span(&tile, vectors_in(v.band, self.form, tile.width))
-        return tile.data
+                second, part = part, second
+            multiply_span(
+                out.data + part * n, t.factor, a.data + first * n, b.data + second * n, span,
+                written >> part & 1
+            )
+            written |= <uint32_t>1 << part
+        for part in range(out.dim):
+            if not written >> part & 1:
+                fill(out.data + part * n + span.first, span.length, 0)
 
     cdef void forward(self, const Visit* v) noexcept nogil:
-        self.add_terms(v, v.x[0].data, v.x[1].data, self.cleared(v, v.y), WHOLE_PRODUCT)
+        self.find(v, WHOLE_PRODUCT, &v.x[0], &v.x[1], &v.y, False)
 
     cdef void tangent(self, const Visit* v) noexcept nogil:
-        self.add_terms(v, v.dx[0].data, v.x[1].data, self.cleared(v, v.dy), WHOLE_PRODUCT)
-        self.add_terms(v, v.x[0].data, v.dx[1].data, v.dy.data, WHOLE_PRODUCT)
+        self.find(v, WHOLE_PRODUCT, &v.dx[0], &v.x[1], &v.dy, False)
+        self.find(v, WHOLE_PRODUCT, &v.x[0], &v.dx[1], &v.dy, True)
 
     cdef void backward(self, const Visit* v) noexcept nogil:
         if v.dx[0].data:
-            self.add_terms(v, self.cleared(v, v.dx[0]), v.x[1].data, v.dy.data, LEFT_FACTOR)
+            self.find(v, LEFT_FACTOR, &v.dx[0], &v.x[1], &v.dy, False)
         if v.dx[1].data:
-            self.add_terms(v, v.x[0].data, self.cleared(v, v.dx[1]), v.dy.data, RIGHT_FACTOR)
+            self.find(v, RIGHT_FACTOR, &v.x[0], &v.dx[1], &v.dy, False)
 
     cdef void enclose(self, Visit* v, Enclosure* x, Enclosure* y) noexcept nogil:
         """(a + Δa)(b + Δb) leaves its tangent by Δa Δb. Each centre carries the other radius."""

@@ -135,6 +135,14 @@ cdef void add_span(const Tile* target, const Tile* source, Span span) noexcept n
             target.data[i] = target.data[i] + source.data[i]
 
 
+cdef inline void multiply_span(
+    Lanes* out, real factor, const Lanes* a, const Lanes* b, Span span, bint adding
+) noexcept nogil:
+    cdef Size i
+    for i in range(span.first, span.first + span.length):
+        out[i] = fma(factor * a[i], b[i], out[i]) if adding else factor * a[i] * b[i]
+
+
 cdef Lanes sum_vectors(const Lanes* x, Size n) noexcept nogil:
     cdef Lanes totals[CHAINS]
     cdef Size i
@@ -217,6 +225,15 @@ cdef class Operation(Arena):
         for source in node.sources:
             if (source.shape, source.dim) != (node.result.shape, node.result.dim):
                 raise ValueError(f"{node.kind} needs shape {node.result.shape}, got {source.shape}")
+        return 0
+
+    cdef int read_elementwise(self, node, int sources) except -1:
+        """For one that works number by number, on numbers with any components."""
+        self.read(node, sources)
+        for source in node.sources:
+            if source.shape != node.result.shape:
+                raise ValueError(f"{node.kind} needs shape {node.result.shape}, got {source.shape}")
+        self.division = CHANNELWISE
         return 0
 
     cdef int declare(self, int dim, Size rows, Size columns, bint as_it_stands) except -1:

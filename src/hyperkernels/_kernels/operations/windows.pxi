@@ -24,7 +24,7 @@ cdef struct Windows:
 
 
 cdef int read_axes(Axis* axes, node, given) except -1:
-    """From each `Window` of networks/nodes.py, as rows and columns."""
+    """From each `Window` of _nodes.py, as rows and columns."""
     sizes, outputs = node.sources[0].shape[1:], node.result.shape[1:]
     if not len(given) == len(sizes) == len(outputs) in (1, 2) or prod(sizes) >= 2**31:
         raise ValueError(f"{node.kind} cannot take {node.sources[0].shape} to {node.result.shape}")

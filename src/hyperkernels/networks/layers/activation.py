@@ -6,12 +6,12 @@ from typing import Any, Self
 import numpy as np
 
 from hyperkernels._checks import Array
+from hyperkernels._nodes import Lifted, Value
 from hyperkernels.activations.activation import Activation, ActivationLike
 from hyperkernels.activations.activation import activation as find_activation
 from hyperkernels.networks.files.records import Reader, Record, Writer
 from hyperkernels.networks.layers.base import Layer
 from hyperkernels.networks.lowering import Builder
-from hyperkernels.networks.nodes import Lifted, Value
 
 
 def lower_activation(
@@ -67,11 +67,11 @@ class ActivationLayer(Layer):
 def as_layer(item: Any) -> Layer:
     if isinstance(item, Layer):
         return item
-    if isinstance(item, str | Activation):
+    if isinstance(item, str) or (callable(item) and not isinstance(item, type)):
         return ActivationLayer(item)
     raise TypeError(
         "layers must be hk.Dense or another layer, activations or networks, "
-        f"got {type(item).__name__}"
+        f"got {item if isinstance(item, type) else type(item).__name__}"
     )
 
 

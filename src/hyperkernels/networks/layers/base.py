@@ -7,12 +7,12 @@ import numpy as np
 
 from hyperkernels._checks import Array, DType
 from hyperkernels._kernels import FLOAT32
+from hyperkernels._nodes import Shape, Value
 from hyperkernels.algebras import gate
 from hyperkernels.algebras.algebra import REAL, Algebra
 from hyperkernels.algebras.gate import Numbers
 from hyperkernels.networks.files.records import Reader, Record, Writer
 from hyperkernels.networks.lowering import Builder, Parameters, common_numbers, walk
-from hyperkernels.networks.nodes import Shape, Value
 from hyperkernels.networks.program import Program
 from hyperkernels.networks.units import Settling, Units
 

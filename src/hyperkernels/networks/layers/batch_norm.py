@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from hyperkernels._checks import Array, DType, real_number, require_finite
+from hyperkernels._nodes import Shape, Value
 from hyperkernels.activations.activation import ActivationLike
 from hyperkernels.algebras import gate
 from hyperkernels.algebras.algebra import Algebra
@@ -13,7 +14,6 @@ from hyperkernels.networks.drawing import Drawing, Probe
 from hyperkernels.networks.files.records import Reader, Record, Writer
 from hyperkernels.networks.layers.trained import TrainedLayer, after_normalizing
 from hyperkernels.networks.lowering import Builder, Parameters
-from hyperkernels.networks.nodes import Shape, Value
 from hyperkernels.networks.units import LayerUnits, Settling, Units
 
 _ARRAYS = ("weight", "bias", "running_mean", "running_covariance")

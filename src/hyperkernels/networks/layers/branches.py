@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from reprlib import recursive_repr
 from typing import Any, Self
 
+from hyperkernels._nodes import Shape, Value
 from hyperkernels.networks.files.records import Reader, Record, Writer
 from hyperkernels.networks.layers.activation import as_layers, refreshed
 from hyperkernels.networks.layers.base import Layer, chain_input_shape
 from hyperkernels.networks.layers.trained import TrainedLayer
 from hyperkernels.networks.lowering import Builder, walk
-from hyperkernels.networks.nodes import Shape, Value
 from hyperkernels.networks.units import Units
 
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from hyperkernels._nodes import Shape, Value
 from hyperkernels.algebras import gate
 from hyperkernels.networks.layers.branches import Join
 from hyperkernels.networks.lowering import Builder
-from hyperkernels.networks.nodes import Shape, Value
 from hyperkernels.networks.units import Settling, Units
 
 

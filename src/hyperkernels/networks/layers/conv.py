@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from hyperkernels._checks import Array, one_of, require_finite, whole_number
+from hyperkernels._nodes import Shape, Value, Window
 from hyperkernels.activations.activation import ActivationLike
 from hyperkernels.algebras import gate
 from hyperkernels.algebras.algebra import Algebra
@@ -21,7 +22,6 @@ from hyperkernels.networks.layers.sizes import (
 )
 from hyperkernels.networks.layers.weighted import WeightedLayer
 from hyperkernels.networks.lowering import ANY_SIZE, Builder, Parameters
-from hyperkernels.networks.nodes import Shape, Value, Window
 from hyperkernels.networks.units import LayerUnits, Settling, Units
 
 _SETTINGS = ("stride", "padding", "dilation", "groups")

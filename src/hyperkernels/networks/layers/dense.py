@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 
 from hyperkernels._checks import Array
+from hyperkernels._nodes import Shape, Value
 from hyperkernels.activations.activation import ActivationLike
 from hyperkernels.algebras import gate
 from hyperkernels.algebras.algebra import Algebra
@@ -13,7 +14,6 @@ from hyperkernels.networks.drawing import Drawing, Probe
 from hyperkernels.networks.files.records import Reader, Record, Writer, flag
 from hyperkernels.networks.layers.weighted import WeightedLayer
 from hyperkernels.networks.lowering import Builder
-from hyperkernels.networks.nodes import Shape, Value
 
 _MOST_LEAN = 6
 

@@ -3,10 +3,10 @@
 from typing import Self
 
 from hyperkernels._checks import real_number
+from hyperkernels._nodes import Value
 from hyperkernels.networks.files.records import Reader, Record, Writer
 from hyperkernels.networks.layers.base import UnitKeeper
 from hyperkernels.networks.lowering import Builder
-from hyperkernels.networks.nodes import Value
 
 
 class Dropout(UnitKeeper):

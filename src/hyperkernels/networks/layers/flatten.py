@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from hyperkernels._nodes import Value
 from hyperkernels.networks.layers.base import Layer
 from hyperkernels.networks.lowering import Builder
-from hyperkernels.networks.nodes import Value
 from hyperkernels.networks.units import Settling, Units
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar, Self
 
+from hyperkernels._nodes import Value, Window
 from hyperkernels.networks.files.records import Reader, Record, Writer
 from hyperkernels.networks.layers.base import UnitKeeper
 from hyperkernels.networks.layers.sizes import (
@@ -12,7 +13,6 @@ from hyperkernels.networks.layers.sizes import (
     require_positions,
 )
 from hyperkernels.networks.lowering import Builder
-from hyperkernels.networks.nodes import Value, Window
 
 
 class Pool(UnitKeeper):

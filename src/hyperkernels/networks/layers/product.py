@@ -1,31 +1,9 @@
 """The product of branches, number by number."""
 
-from functools import cache
-
-import numpy as np
-
-from hyperkernels.algebras.algebra import Algebra
+from hyperkernels._nodes import Products, Value
 from hyperkernels.networks.layers.branches import Join, can_write_units
 from hyperkernels.networks.lowering import Builder
-from hyperkernels.networks.nodes import Products, Value
 from hyperkernels.networks.units import Settling, Units
-
-
-def multiply(builder: Builder, first: Value, second: Value) -> Value:
-    table, gain = Products(builder.algebra.direct), _gain(builder.algebra)
-    return builder.add("Multiplication", [first, second], table=table, gain=gain)
-
-
-@cache
-def _gain(algebra: Algebra) -> float:
-    """A bound on |a b| / |a| |b|, which is exact wherever lengths multiply.
-
-    |a b|² is a quadratic form in a ⊗ b. Swapping its two copies of a changes nothing, so their mean
-    is the same form, and its largest row sum bounds it.
-    """
-    form = np.einsum("ijk,lmk->ijlm", algebra.table, algebra.table)
-    symmetric = (form + form.swapaxes(0, 2)) / 2
-    return float(np.sqrt(np.abs(symmetric).sum(axis=(2, 3)).max()))
 
 
 class Product(Join):
@@ -37,7 +15,8 @@ class Product(Join):
     kind = "product"
 
     def join(self, builder: Builder, first: Value, second: Value) -> Value:
-        return multiply(builder, first, second)
+        table, gain = Products(builder.algebra.direct), builder.algebra.product_gain
+        return builder.add("Multiplication", [first, second], table=table, gain=gain)
 
     def settle(self, settling: Settling, given: Units | None, wanted: Units | None) -> Units | None:
         """Sizes multiply, so a branch that can adapt makes up what the others lack."""

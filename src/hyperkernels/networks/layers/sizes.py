@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from hyperkernels._checks import whole_number
+from hyperkernels._nodes import Shape, Value, Window
 from hyperkernels.networks.lowering import Builder
-from hyperkernels.networks.nodes import Shape, Value, Window
 
 Sizes: TypeAlias = int | tuple[int, ...]
 

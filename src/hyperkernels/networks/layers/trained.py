@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from hyperkernels._checks import Array, DType, require_finite
+from hyperkernels._nodes import Value
 from hyperkernels.activations.activation import Activation, ActivationLike
 from hyperkernels.activations.activation import activation as find_activation
 from hyperkernels.algebras import gate
@@ -17,7 +18,6 @@ from hyperkernels.networks.layers.activation import lower_activation
 from hyperkernels.networks.layers.base import Layer
 from hyperkernels.networks.linear import per_unit
 from hyperkernels.networks.lowering import Builder, Parameters
-from hyperkernels.networks.nodes import Value
 from hyperkernels.networks.units import LayerUnits
 
 

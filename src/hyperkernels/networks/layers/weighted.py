@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from hyperkernels._checks import Array, require_finite, whole_number
+from hyperkernels._nodes import Products, Shape
 from hyperkernels.activations.activation import ActivationLike
 from hyperkernels.algebras import gate
 from hyperkernels.algebras.algebra import Algebra
@@ -17,7 +18,6 @@ from hyperkernels.networks.files.records import Reader, Record, Writer, flag
 from hyperkernels.networks.layers.trained import TrainedLayer
 from hyperkernels.networks.linear import per_unit
 from hyperkernels.networks.lowering import Builder, Parameters
-from hyperkernels.networks.nodes import Products, Shape
 from hyperkernels.networks.units import LayerUnits, Settling, Units
 
 _THIN = 2  # inputs or outputs, up to which mixing costs what a fast scheme saves

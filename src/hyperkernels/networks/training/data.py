@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hyperkernels._checks import Array, one_of, require_finite
+from hyperkernels._nodes import Shape
 from hyperkernels.algebras import gate
 from hyperkernels.algebras.algebra import REAL
 from hyperkernels.algebras.frames import column_names
@@ -13,7 +14,6 @@ from hyperkernels.algebras.gate import Numbers
 from hyperkernels.algebras.hyperarray import HyperArray
 from hyperkernels.networks.graph import Graph
 from hyperkernels.networks.labels import as_labels, distinct, encode, slabs
-from hyperkernels.networks.nodes import Shape
 from hyperkernels.networks.predictor import Predictor
 from hyperkernels.networks.program import Program
 from hyperkernels.networks.tables import Targets, require_finite_table

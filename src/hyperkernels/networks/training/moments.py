@@ -8,7 +8,7 @@ import numpy as np
 
 from hyperkernels._checks import Array, DType
 from hyperkernels._kernels import FLOAT64, modules
-from hyperkernels.networks.nodes import Shape
+from hyperkernels._nodes import Shape
 from hyperkernels.networks.units import Units
 
 _MOST_RUNS, _SAMPLES_IN_A_RUN, _REALS_IN_A_RUN = 32, 64, 2**16

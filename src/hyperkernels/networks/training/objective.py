@@ -84,13 +84,13 @@ class Objective:
     @property
     def measuring_nodes(self) -> list[int]:
         """Those with running statistics that move."""
-        return [k for k, node in enumerate(self.graph.nodes) if node.settings.get("by_batch")]
+        return [k for k, node in enumerate(self.graph.operations) if node.settings.get("by_batch")]
 
     def statistics(self) -> dict[AnyLayer, Parameters]:
         """Each layer's running ones as they stand, unless they are not finite."""
         found = {}
         for k in self.measuring_nodes:
-            node = self.graph.nodes[k]
+            node = self.graph.operations[k]
             own = {
                 name: self.parameters.constant(k, index)
                 for index, name in enumerate(node.constant_names, len(node.names))

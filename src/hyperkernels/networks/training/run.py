@@ -135,7 +135,7 @@ class Run:
     def until(self, epoch: int, report: Report) -> None:
         self.kernel.train(self.samples, self.recipe, self.losses, epoch, report)
         if self.kernel.failed_operation >= 0:
-            layer = self.objective.graph.nodes[self.kernel.failed_operation].layer
+            layer = self.objective.graph.operations[self.kernel.failed_operation].layer
             self.fail(self.kernel.steps + 1, layer, "its numbers are no longer finite")
 
     def all(self, report: Report) -> History:

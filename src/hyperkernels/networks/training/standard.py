@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from hyperkernels._nodes import Shape
 from hyperkernels.networks.chain import Chain
 from hyperkernels.networks.lowering import Training
-from hyperkernels.networks.nodes import Shape
 from hyperkernels.networks.training.data import Data
 from hyperkernels.networks.units import Settling
 

@@ -1,6 +1,6 @@
 """An operation on numbered values, as data. Value 0 is the input, and node k makes value k + 1."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -8,7 +8,6 @@ import numpy as np
 
 from hyperkernels._checks import Array, DType
 from hyperkernels._kernels import modules
-from hyperkernels.activations.activation import Activation
 from hyperkernels.algebras.algebra import Algebra
 from hyperkernels.algebras.schemes import Scheme
 
@@ -94,11 +93,12 @@ def _family(scheme: Scheme, kernels: "Kernels") -> SchemeFamily:
 class Lifted(NamedTuple):
     """A setting: an activation, and the algebra that gives it its meaning."""
 
-    activation: Activation
+    activation: Any  # an `Activation`, which needs this module
     algebra: Algebra
 
     def compiled(self, dtype: DType) -> "Activator":
-        return self.activation.compiled(self.algebra, dtype)
+        kernel: Activator = self.activation.compiled(self.algebra, dtype)
+        return kernel
 
 
 class Frames(NamedTuple):
@@ -109,3 +109,24 @@ class Frames(NamedTuple):
     def compiled(self, dtype: DType) -> Array:
         with np.errstate(over="ignore", invalid="ignore"):
             return np.ascontiguousarray(self.images.transpose(0, 3, 2, 1), dtype)
+
+
+def renumbered(nodes: Iterable[Node], given: int = 0) -> list[Node]:
+    """Numbers the results in order again, after some nodes were dropped or moved."""
+    numbers = {given: 0}
+    result: list[Node] = []
+    for node in nodes:
+        sources = tuple(value._replace(number=numbers[value.number]) for value in node.sources)
+        numbers[node.result.number] = number = len(result) + 1
+        result.append(node._replace(sources=sources, result=node.result._replace(number=number)))
+    return result
+
+
+def leading_to(nodes: Sequence[Node], number: int) -> list[Node]:
+    """Just the nodes that one value depends on."""
+    needed, kept = {number}, []
+    for node in reversed(nodes[:number]):
+        if node.result.number in needed:
+            needed.update(value.number for value in node.sources)
+            kept.append(node)
+    return renumbered(reversed(kept))

@@ -50,7 +50,8 @@ from hyperkernels.networks.neuron import Neuron
 from hyperkernels.networks.readouts import Nearest, Quadrant
 from hyperkernels.networks.signals import delay_line
 from hyperkernels.networks.training.history import History
-from hyperkernels.networks.training.run import DivergenceError, NoProgressWarning
+from hyperkernels.networks.training.run import DivergenceError
+from hyperkernels.networks.training.verdict import NoProgressWarning
 
 __all__ = [
     "Activation",

@@ -57,8 +57,19 @@ class Parameters:
     def exchange(self, slot: int, arrays: list[_Array], storing: bool) -> None: ...
     def constant(self, operation: int, index: int) -> _Array: ...
 
+class Exchange:
+    def __init__(
+        self, model: Model, call: Callable[[int], float], values: _Array, order: _Array
+    ) -> None: ...
+
+class GaussNewton:
+    def __init__(self, parameters: Parameters, samples: Samples) -> None: ...
+    def evaluate(self) -> _Array: ...
+
 class Objective:
-    def __init__(self, parameters: Parameters, rule: Rule | None, batch_size: int) -> None: ...
+    def __init__(
+        self, parameters: Parameters, rule: Rule | None, batch_size: int, exchange: Exchange | None
+    ) -> None: ...
     def evaluate(self, samples: Samples, differentiating: bool, by_batch: bool) -> float: ...
     def estimate(self, samples: Samples, count: int, shuffle: int) -> None: ...
 
@@ -87,6 +98,8 @@ class Kernels(Limits, Protocol):
     Activator: type[Activator]
     Bilinear: type[Bilinear]
     Epochs: type[Epochs]
+    Exchange: type[Exchange]
+    GaussNewton: type[GaussNewton]
     FormulaActivator: type[FormulaActivator]
     Model: type[Model]
     Objective: type[Objective]

@@ -87,6 +87,7 @@ class Training(NamedTuple):
     units: Mapping[AnyLayer, LayerUnits] = {}
     is_fit: bool = False  # so there is dropout, and a step has a slope
     by_batch: bool = False  # whether statistics are the batch's
+    rebased: bool = True  # whether values may be in another basis than the parameters
 
 
 class Builder:

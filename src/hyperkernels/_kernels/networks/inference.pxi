@@ -181,7 +181,7 @@ cdef class TangentJob(SampleJob):
         cdef Tile y = run_forward(p), change = change_in(p, 0)
         store_samples(self.out, start, p.count, &y)
         load_samples(&self.directions, start, p.count, NULL, &change)
-        change = run_tangent(p)
+        change = run_tangent(p, 0)
         store_samples(self.changes, start, p.count, &change)
 
 

@@ -6,14 +6,15 @@
 #   networks/samples: Data class_at
 
 cdef Lanes squared_error(const Tile* y, const Lanes* weights, real scale, Tile* g) noexcept nogil:
-    """g holds the targets, and receives the gradient."""
+    """g holds the targets, and receives the gradient. A NaN target does not count."""
     cdef Size i, k, width = y.width
-    cdef Lanes total = 0, weight, gap, error
+    cdef Lanes total = 0, weight, target, gap, error
     for i in range(width):
         weight = weights[i] * (1.0 / y.units)
         error = 0
         for k in range(y.dim * y.units):
-            gap = select(weight == 0, 0, y.data[k * width + i] - g.data[k * width + i]) * scale
+            target = g.data[k * width + i]
+            gap = select((weight == 0) | is_nan(target), 0, y.data[k * width + i] - target) * scale
             error = fma(gap, gap, error)
             g.data[k * width + i] = (weight + weight) * gap * scale
         total = fma(weight, error, total)

@@ -4,14 +4,15 @@
 #
 # Uses:
 #   algebras/microkernel: BLOCK_VECTORS
+#   networks/exchange: Exchange
 #   networks/losses: loss_size tile_loss
 #   networks/model: Net Packed output_form
 #   networks/optimizers: Step
 #   networks/parameters: GRADIENT Parameters Part
 #   networks/passes: Pass add_extra begin_visit change_in pass_over step_backward step_forward
 #     value_in
-#   networks/phases: BACKWARD_MOVE EXTRA_MOVE FORWARD_MOVE FORWARD_TALLY_MOVE LOAD_MOVE LOSS_MOVE
-#     Move Phase Schedule is_tally
+#   networks/phases: BACKWARD_MOVE BACKWARD_TALLY_MOVE EXTRA_MOVE FORWARD_MOVE FORWARD_TALLY_MOVE
+#     LOAD_MOVE LOSS_MOVE Move OUTPUT_MOVE Phase Schedule ends_phase
 #   networks/plan: Graph
 #   networks/readouts: Readout Rule
 #   networks/samples: Data Samples TILE_SAMPLES load_inputs mark_counted pick_samples
@@ -31,6 +32,7 @@ cdef struct Batch:
     uint64_t shuffle  # 0 for none
     uint64_t key  # for the operations' random choices, or 0 for none
     bint differentiating
+    bint skips_loss
     Statistics statistics
     const Step* step  # optional: each strip takes it as soon as it is summed, while still in cache
 
@@ -40,6 +42,7 @@ cdef class Objective(Job):
     cdef Schedule schedule
     cdef Rule rule
     cdef Readout readout
+    cdef Exchange exchange  # optional: in place of our own losses
     cdef Size batch_size
     cdef Size width
     cdef Lanes* tapes
@@ -58,12 +61,16 @@ cdef class Objective(Job):
     cdef double* losses
     cdef double* tallies  # of each tape, and then their sums
 
-    def __init__(self, Parameters parameters not None, Rule rule, Size batch_size):
+    def __init__(
+        self, Parameters parameters not None, Rule rule, Size batch_size, Exchange exchange
+    ):
         cdef const Net* net = parameters.packed.net
         cdef Size size = 0, vectors = ceil_div(batch_size, WIDTH)
         cdef double cycles = 3 * net.cycles * vectors
         self.parameters, self.rule, self.batch_size = parameters, rule, batch_size
-        self.repeats = True
+        self.exchange, self.repeats = exchange, True
+        if exchange is not None and exchange.capacity < batch_size:
+            raise ValueError(f"the exchange must hold {batch_size} samples")
         if rule is not None:
             self.readout = rule.for_outputs(output_form(net))
         self.width = even_step(vectors, TILE_SAMPLES // WIDTH, 1)
@@ -73,11 +80,12 @@ cdef class Objective(Job):
         if net.spans_positions:
             self.width = 1
         self.tape_count = ceil_div(vectors, self.width)
-        if not net.tally_size:  # rounds keep the tiles' order, and few large tapes stay in cache
+        # Rounds keep the tiles' order, and few large tapes stay in cache.
+        if not net.tally_size and exchange is None:
             self.tape_count = min(
                 self.tape_count, <Size>thread_count() if net.spans_positions else MOST_TAPES
             )
-        self.losses = <double*>self.allocate(self.tape_count, sizeof(double))
+        self.losses = <double*>self.zeroed(self.tape_count, sizeof(double))
         self.tallies = <double*>self.zeroed(net.tally_size, (self.tape_count + 1) * sizeof(double))
         self.tape_size = net.tape.size * self.width
         self.tapes = <Lanes*>self.allocate(self.tape_size, self.tape_count * sizeof(Lanes))
@@ -85,7 +93,9 @@ cdef class Objective(Job):
         self.loss_room = carve(&size, loss_size(&self.readout, self.width))
         self.prepare(max(self.tape_count, parameters.part_count), cycles / 4, size)
         self.schedule = Schedule()
-        self.schedule.plan(net, self.width, ceil_div(self.threads, self.tape_count))
+        self.schedule.plan(
+            net, self.width, ceil_div(self.threads, self.tape_count), exchange is not None
+        )
 
     cdef double share_done(self, Size count) noexcept nogil:
         return self.share_of_work
@@ -134,7 +144,7 @@ cdef class Objective(Job):
             p.counted = counted
         for k in range(self.phase.first, stop):
             move = self.schedule.moves[k]
-            if move.kind in (LOAD_MOVE, LOSS_MOVE) and not is_picked:
+            if move.kind in (LOAD_MOVE, OUTPUT_MOVE, LOSS_MOVE) and not is_picked:
                 pick_samples(data, first, p.count, self.batch.shuffle, order)
                 is_picked = True
             if move.kind == LOAD_MOVE:
@@ -142,6 +152,12 @@ cdef class Objective(Job):
                 load_inputs(data, order, p.count, &x, units_in(p.band, g.forms[0]))
             elif move.kind == FORWARD_MOVE:
                 step_forward(&p, move.operation)
+            elif move.kind == OUTPUT_MOVE:
+                y = value_in(&p, g.count)
+                self.exchange.send(tile * self.width * WIDTH, p.count, order, &y)
+            elif move.kind == LOSS_MOVE and self.exchange is not None:
+                dy = change_in(&p, g.count)
+                self.exchange.receive(tile * self.width * WIDTH, p.count, &dy)
             elif move.kind == LOSS_MOVE:
                 y, dy = value_in(&p, g.count), change_in(&p, g.count)
                 self.losses[tile] = tile_loss(
@@ -165,6 +181,11 @@ cdef class Objective(Job):
             (<Operation>op).tally_backward(&v, tally)
 
     cdef void conclude(self, Move move) noexcept nogil:
+        if move.kind == OUTPUT_MOVE:
+            if not self.batch.skips_loss:
+                self.losses[0] = self.exchange.ask(self.round.length, self)
+                self.losses[0] *= <double>self.round.length / self.batch.count
+            return
         cdef Packed model = self.parameters.packed
         cdef void* op = model.net.graph.operations[move.operation]
         cdef Lanes* packed = model.data + model.net.packed[move.operation].start
@@ -207,6 +228,8 @@ cdef class Objective(Job):
         cdef Move move
         cdef bint is_reached
         self.batch = batch
+        if self.exchange is not None:
+            most = self.batch_size
         while first < batch.count and not self.should_stop(self.scratch, 1):
             self.round = Span(first, min(most, batch.count - first))
             self.tile_count = ceil_div(self.round.length, self.width * WIDTH)
@@ -215,8 +238,8 @@ cdef class Objective(Job):
                 if batch.differentiating or self.phase.first < self.schedule.forward_moves:
                     self.spread(self.tile_count * self.phase.bands)
                     move = self.schedule.moves[self.phase.stop - 1]
-                    is_reached = batch.differentiating or move.kind == FORWARD_TALLY_MOVE
-                    if is_tally(move) and is_reached and not self.stopped:
+                    is_reached = batch.differentiating or move.kind != BACKWARD_TALLY_MOVE
+                    if ends_phase(move) and is_reached and not self.stopped:
                         self.conclude(move)
                 if self.is_long:
                     self.should_stop(self.scratch, 1)
@@ -260,7 +283,7 @@ cdef class Objective(Job):
         """All of them, in order, as the network predicts. An earlier Ctrl-C is forgotten."""
         if samples.model is not self.parameters.model:
             raise ValueError("these samples were read for another model")
-        if samples.data.has_classes and self.rule is None:
+        if samples.data.has_classes and self.rule is None and self.exchange is None:
             raise ValueError("class labels need a readout")
         cdef Batch batch
         memset(&batch, 0, sizeof(batch))
@@ -271,8 +294,10 @@ cdef class Objective(Job):
         """The mean loss; with `differentiating`, its gradient goes to the GRADIENT slot."""
         cdef Batch batch = self.batch_of(samples)
         cdef double loss
-        if by_batch and self.parameters.packed.net.tally_size and batch.count > self.batch_size:
-            raise ValueError(f"a batch's statistics take at most {self.batch_size} samples")
+        has_statistics = by_batch and self.parameters.packed.net.tally_size
+        is_one_batch = has_statistics or (differentiating and self.exchange is not None)
+        if is_one_batch and batch.count > self.batch_size:
+            raise ValueError(f"a batch takes at most {self.batch_size} samples")
         batch.differentiating, batch.statistics.of_batch = differentiating, by_batch
         with nogil:
             loss = self.pass_batch(batch)
@@ -283,7 +308,7 @@ cdef class Objective(Job):
         """Set the running statistics to those of this many samples, in batches of even size."""
         cdef Batch batch = self.batch_of(samples)
         cdef Size size = even_step(count, self.batch_size, 1)
-        batch.shuffle, batch.statistics.of_batch = shuffle, True
+        batch.shuffle, batch.statistics.of_batch, batch.skips_loss = shuffle, True, True
         with nogil:
             while batch.start < count and not self.stopped:
                 batch.count = min(size, count - batch.start)

@@ -80,13 +80,13 @@ cdef inline Tile run_forward(const Pass* p) noexcept nogil:
     return value_in(p, count)
 
 
-cdef Tile run_tangent(const Pass* p) noexcept nogil:
-    """After the forward pass, from the change of the input to that of the output."""
+cdef Tile run_tangent(const Pass* p, Size first) noexcept nogil:
+    """After the forward pass, from the changes of the values up to `first` to the output's."""
     cdef Size k, count = p.model.net.graph.count
     cdef Visit v
     cdef void* op
     cdef int j
-    for k in range(count):
+    for k in range(first, count):
         op = begin_visit(p, k, &v)
         for j in range((<Operation>op).source_count):
             v.dx[j] = change_in(p, (<Operation>op).sources[j])

@@ -16,7 +16,8 @@ cdef enum MoveKind:
     LOSS_MOVE
     BACKWARD_MOVE
     EXTRA_MOVE  # adds an extra gradient
-    # These end a phase, after which the operation concludes from all the tiles' tallies.
+    # These end a phase, after which a loss in Python or an operation concludes from all the tiles.
+    OUTPUT_MOVE
     FORWARD_TALLY_MOVE
     BACKWARD_TALLY_MOVE
 
@@ -35,8 +36,8 @@ cdef struct Phase:
     Size channels  # that its bands divide
 
 
-cdef inline bint is_tally(Move move) noexcept nogil:
-    return move.kind in (FORWARD_TALLY_MOVE, BACKWARD_TALLY_MOVE)
+cdef inline bint ends_phase(Move move) noexcept nogil:
+    return move.kind in (OUTPUT_MOVE, FORWARD_TALLY_MOVE, BACKWARD_TALLY_MOVE)
 
 
 cdef class Schedule(Arena):
@@ -49,9 +50,9 @@ cdef class Schedule(Arena):
     cdef Size most_bands
     cdef Size width
 
-    cdef int plan(self, const Net* net, Size width, Size most_bands) except -1:
+    cdef int plan(self, const Net* net, Size width, Size most_bands, bint sends_outputs) except -1:
         cdef const Graph* g = &net.graph
-        cdef Size k, tally = 0, most = 2 + (4 + MAX_SOURCES) * g.count
+        cdef Size k, tally = 0, most = 3 + (4 + MAX_SOURCES) * g.count
         cdef Operation op
         cdef Form form = g.forms[0]
         cdef int j
@@ -69,6 +70,8 @@ cdef class Schedule(Arena):
                 self.add(Move(FORWARD_TALLY_MOVE, k, 0, tally), op.division, op.form, op.cycles)
                 tally += op.tally_size
             self.add(Move(FORWARD_MOVE, k, 0, 0), op.division, op.form, op.cycles)
+        if sends_outputs:
+            self.add(Move(OUTPUT_MOVE, 0, 0, 0), WHOLE, form, 0)
         self.add(Move(LOSS_MOVE, 0, 0, 0), WHOLE, form, 0)
         self.forward_moves = self.move_count
         for k in range(g.count - 1, -1, -1):
@@ -105,7 +108,7 @@ cdef class Schedule(Arena):
             joins = bands == 1
         elif last:
             joins = division == CHANNELWISE and form.channels == last.channels
-        if not joins or is_tally(self.moves[self.move_count - 1]):
+        if not joins or ends_phase(self.moves[self.move_count - 1]):
             last = &self.phases[self.phase_count]
             last[0] = Phase(self.move_count, self.move_count, bands, form.channels)
             self.phase_count += 1

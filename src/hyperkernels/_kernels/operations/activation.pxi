@@ -3,7 +3,7 @@
 # Uses:
 #   activations/arrays: Activator activation_cycles
 #   activations/curves: STEP
-#   activations/lifts: Activation HYPERBOLIC_LIFT Lift RADIAL_LIFT SPLIT_LIFT Stretch
+#   activations/lifts: AXIS_PLANE Activation HYPERBOLIC_LIFT Lift RADIAL_LIFT SPLIT_LIFT Stretch
 #     activate_stretch slope_planes suits
 #   activations/margins: REMAINDER_MARGIN ROOT_TWO_ABOVE SLOPE_ROUNDINGS length_floor within_range
 #   activations/partition_bounds: largest_anchor rounding_factor
@@ -11,8 +11,8 @@
 #   activations/slopes: apply_slopes shift_gradient
 #   operations/enclosures: Enclosure PLANE_DIRECTIONS by_radius centre_length direction is_like
 #     known_as part_reach reach_of
-#   operations/operation: CHANNELWISE Operation Span Strip Visit in_planes share_of sum_rows
-#     units_of vectors_in
+#   operations/operation: CHANNELWISE Element Operation Span Strip Visit in_planes multiply_span
+#     share_of sum_rows units_of vectors_in
 
 cdef extern from *:
     # In units of VALUE_ROUNDING: applying a Jacobian to the directions, in up to 32 dimensions.
@@ -102,6 +102,17 @@ cdef class ActivationOperation(Operation):
             in_planes(v, v.notes, self.shift_gradients), self.form.channels,
             self.form.positions * v.y.width, sums.data, adding
         )
+
+    cdef Size vary(self, const Visit* v, Element e, Lanes* out, Lanes* room) noexcept nogil:
+        """A shift moves the result along its axis, at the slope of the function of the length."""
+        cdef Size c, n = self.form.positions * v.y.width, plane = plane_size(&v.y)
+        cdef const Lanes* slopes = self.slopes_of(v) + e.column * n
+        for c in range(v.y.dim):
+            multiply_span(
+                out + c * n, 1, slopes + (AXIS_PLANE + c) * plane, slopes + 3 * plane, Span(0, n),
+                False
+            )
+        return e.column
 
     cdef void enclose(self, Visit* v, Enclosure* x, Enclosure* y) noexcept nogil:
         cdef Enclosure e = by_radius(y)

@@ -8,9 +8,10 @@
 #   operations/enclosures: Enclosure
 #   operations/filters: FilterOperation
 #   operations/gains: Gains Weights widen_by_rounding
-#   operations/operation: Operation Span Strip Visit in_planes share_of sum_rows sum_vectors
+#   operations/operation: Element Operation Span Strip Visit in_planes share_of sum_rows sum_vectors
 #   operations/unfolding: correlate_unfolded
 #   operations/weighted: BIAS WeightedOperation
+#   operations/windows: Axis position_of
 
 cdef class ConvolutionOperation(FilterOperation):
     # Each pass goes through the groups, the vectors of samples and the blocks of cells.
@@ -202,6 +203,31 @@ cdef class ConvolutionOperation(FilterOperation):
                         ):
                             target[i] = target[i] + room[i] if adding else room[i]
                     done += count
+
+    cdef const Lanes* inputs_for(
+        self, const Visit* v, Element weight, Lanes* room, Size* plane
+    ) noexcept nogil:
+        cdef Axis rows = self.axes[0], columns = self.axes[1]
+        cdef Size taps = rows.kernel * columns.kernel, tap = weight.column % taps
+        cdef Size channel = weight.row // self.group_outputs * self.group_inputs
+        channel += weight.column // taps
+        cdef Size c, i, j, k, row, column, width = v.y.width
+        cdef Offsets fills = self.fill_from(v, channel)
+        cdef Channels x = channels_of(&v.x[0], self.given[0], Span(channel, 1), 0)
+        cdef Lanes* out = room
+        for c in range(x.dim):
+            for i in range(rows.outputs):
+                row = position_of(rows, i, tap // columns.kernel)
+                for j in range(columns.outputs):
+                    column = position_of(columns, j, tap % columns.kernel)
+                    for k in range(width):
+                        if min(row, column) < 0:
+                            out[k] = splat(fills.data[c * fills.step])
+                        else:
+                            out[k] = x.data[c * x.plane + (row * columns.size + column) * width + k]
+                    out += width
+        plane[0] = self.form.positions * width
+        return room
 
     cdef const Lanes* prepare_bounds(
         self, const Lanes* packed, bint by_component, Arena arena

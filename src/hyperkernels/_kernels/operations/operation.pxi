@@ -56,6 +56,14 @@ cdef struct Strip:
     Size plane
 
 
+cdef struct Element:
+    # One real of a parameter.
+    int parameter
+    Size row
+    Size column
+    int component
+
+
 cdef struct Statistics:
     # Whose statistics an operation that needs some takes, and what becomes of its running ones.
     bint of_batch
@@ -307,6 +315,13 @@ cdef class Operation(Arena):
 
     cdef void gradient(self, const Visit* v, const Strip* sums, bint adding) noexcept nogil:
         """Some rows of a parameter's gradient, summed over this tile's samples."""
+
+    cdef Size vary(self, const Visit* v, Element e, Lanes* out, Lanes* room) noexcept nogil:
+        """The one channel of y that a real changes. `out` gets that channel's derivative by it, as
+        [component][position][samples], and `room` is as large. This one knows none.
+        """
+        fill(out, v.y.dim * self.form.positions * v.y.width, nan_unless_finite(INFINITE))
+        return 0
 
     cdef const Lanes* prepare_bounds(
         self, const Lanes* packed, bint by_component, Arena arena

@@ -6,7 +6,7 @@
 #   algebras/schemes: Mix mixed
 #   operations/enclosures: Enclosure
 #   operations/gains: Gains Weights widen_by_rounding
-#   operations/operation: BY_CHANNEL Span Strip Visit in_planes padded_row share_of sum_rows
+#   operations/operation: BY_CHANNEL Element Span Strip Visit in_planes padded_row share_of sum_rows
 #     units_in units_of
 #   operations/weighted: BIAS WEIGHT WeightedOperation
 
@@ -155,6 +155,12 @@ cdef class ProductOperation(WeightedOperation):
             ),
             self.noted_inputs(v), &k
         )
+
+    cdef const Lanes* inputs_for(
+        self, const Visit* v, Element weight, Lanes* room, Size* plane
+    ) noexcept nogil:
+        plane[0] = plane_size(&v.x[0])
+        return v.x[0].data + weight.column * v.y.width
 
     cdef void enclose(self, Visit* v, Enclosure* x, Enclosure* y) noexcept nogil:
         """Centre and directions map exactly. Each radius and its rounding pass through a gain."""

@@ -3,9 +3,9 @@
 # Uses:
 #   algebras/blocked: has_lopsided_row
 #   algebras/microkernel: Factor factor_at
-#   algebras/schemes: Bilinear Scheme mix_all
+#   algebras/schemes: Bilinear Scheme Term mix_all term_count
 #   operations/gains: Weights measure_gains
-#   operations/operation: Operation Parameter Strip
+#   operations/operation: Element Operation Parameter Strip Visit
 
 cdef enum:
     WEIGHT = 0  # the parameters
@@ -124,6 +124,30 @@ cdef class WeightedOperation(Operation):
                         bias[source * n + i], total
                     )
                 out[to * n + i] = total
+
+    cdef const Lanes* inputs_for(
+        self, const Visit* v, Element weight, Lanes* room, Size* plane
+    ) noexcept nogil:
+        """What one weight multiplies at each position, with components `plane` apart."""
+        return NULL
+
+    cdef Size vary(self, const Visit* v, Element e, Lanes* out, Lanes* room) noexcept nogil:
+        """In the algebra's own basis, where the direct scheme is its table."""
+        cdef const Scheme* table = self.direct.forward
+        cdef Size i, plane, n = self.form.positions * v.y.width
+        cdef int k
+        cdef Term t
+        fill(out, self.form.dim * n, 0)
+        if e.parameter == BIAS:
+            fill(out + e.component * n, n, 1)
+            return e.column
+        cdef const Lanes* x = self.inputs_for(v, e, room, &plane)
+        for k in range(term_count(table)):
+            t = table.terms[k]
+            if t.left == e.component:
+                for i in range(n):
+                    out[t.part * n + i] = fma(t.factor, x[t.right * plane + i], out[t.part * n + i])
+        return e.row
 
     cdef const Lanes* prepare_bounds(
         self, const Lanes* packed, bint by_component, Arena arena

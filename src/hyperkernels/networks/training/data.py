@@ -18,6 +18,7 @@ from hyperkernels.networks.predictor import Predictor
 from hyperkernels.networks.program import Program
 from hyperkernels.networks.tables import Targets, require_finite_table
 from hyperkernels.networks.training.moments import Moments
+from hyperkernels.networks.training.own_loss import LossFunction
 
 
 class Problem(NamedTuple):
@@ -26,24 +27,30 @@ class Problem(NamedTuple):
     program: Program
     classes: Array | None
     targets: Targets | None
+    own_loss: LossFunction | None = None
 
 
-def pose(net: Predictor, x: Numbers, y: Any, loss: str | None, classes: Any = None) -> Problem:
+def pose(
+    net: Predictor, x: Numbers, y: Any, loss: str | LossFunction | None, classes: Any = None
+) -> Problem:
     program = net.program_for(x)
     (outputs, *positions), leading = program.graph.output.shape, program.samples(x)[1]
     y = y if positions else _in_one_row(y, leading)
+    own_loss, loss = (loss, None) if callable(loss) else (None, loss)
     if loss is None and positions:
         loss = "squared"
     if loss is None:
         is_classifier = classes is not None or getattr(net.readout, "classes", None) is not None
         is_classifier |= net.fixed_classes is not None and net.targets is None
-        loss = _guess_loss(y, outputs, is_classifier)
+        if own_loss and outputs == 1 and not is_classifier and _is_numeric(y):
+            loss = "squared"  # whole numbers too: the function knows what they mean
+        loss = loss or _guess_loss(y, outputs, is_classifier)
     if one_of("loss", loss, ("cross_entropy", "squared")) == "squared":
         _require_same_order(y, net.targets)
         algebra, parts = gate.read(y, "y")
         is_flat = parts.ndim == 1 + (len(leading) + len(positions) if positions else 1)
-        return Problem(program, None, Targets(is_flat, algebra is REAL, column_names(y)))
-    program, rule = net.with_readout(program)
+        return Problem(program, None, Targets(is_flat, algebra is REAL, column_names(y)), own_loss)
+    with_rule, rule = net.with_readout(program)
     if rule.classes is not None:
         known = rule.classes
     elif classes is not None:
@@ -52,7 +59,7 @@ def pose(net: Predictor, x: Numbers, y: Any, loss: str | None, classes: Any = No
         known = net.fixed_classes
     else:
         known = _classes_in(y, rule.class_count, outputs)
-    return Problem(program, known, None)
+    return Problem(program if own_loss else with_rule, known, None, own_loss)
 
 
 def _in_one_row(values: Any, leading: Shape) -> Any:
@@ -84,6 +91,10 @@ def _classes_in(y: Any, count: int, outputs: int) -> Array:
         f"the network has {count} classes, but y holds {len(found)} labels "
         f"({np.array2string(found, separator=', ', threshold=12)}): {remedy}"
     )
+
+
+def _is_numeric(y: Any) -> bool:
+    return not isinstance(y, HyperArray) and gate.unmasked(y, "y").dtype.kind in "iuf"
 
 
 def _has_rows(y: Any) -> bool:
@@ -172,7 +183,12 @@ class Data(NamedTuple):
 def read_data(
     problem: Problem, x: Numbers, y: Any, sample_weight: Any = None, class_weight: Any = None
 ) -> Data:
-    program, classes, _ = problem
+    program, classes, *_ = problem
+    if problem.own_loss and not (sample_weight is None and class_weight is None):
+        raise ValueError(
+            "a loss function cannot be combined with sample_weight or class_weight: it gives one "
+            "value for a whole batch"
+        )
     (samples, leading), graph = program.samples(x), program.graph
     count = math.prod(leading)
     if not (leading and count):

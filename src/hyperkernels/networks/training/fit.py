@@ -13,13 +13,16 @@ from hyperkernels.algebras.gate import Numbers
 from hyperkernels.networks.graph import Graph
 from hyperkernels.networks.lowering import walk
 from hyperkernels.networks.predictor import Predictor
-from hyperkernels.networks.training.data import pose, read_data
+from hyperkernels.networks.training.data import Problem, pose, read_data
 from hyperkernels.networks.training.history import History
-from hyperkernels.networks.training.objective import Objective
+from hyperkernels.networks.training.objective import WHOLE_DATA_ROUND, Objective
+from hyperkernels.networks.training.own_loss import LossFunction
 from hyperkernels.networks.training.patience import Patience
-from hyperkernels.networks.training.run import Run
+from hyperkernels.networks.training.run import Callback, Run
 from hyperkernels.networks.training.standard import in_callers_units, in_standard_units
 from hyperkernels.networks.training.validation import split
+from hyperkernels.networks.training.verdict import judge
+from hyperkernels.networks.training.whole_data import MOST_LM_PARAMETERS
 
 
 def fit(
@@ -27,7 +30,7 @@ def fit(
     x: Numbers,
     y: Any,
     *,
-    loss: str | None = None,
+    loss: str | LossFunction | None = None,
     optimizer: str = "adam",
     learning_rate: float | None = None,
     schedule: str = "cosine",
@@ -42,6 +45,7 @@ def fit(
     classes: Any = None,
     validation: Any = None,
     patience: int | str | None = "auto",
+    callback: Callback | None = None,
     shuffle: bool = True,
     standardize: bool = True,
     resume: bool = False,
@@ -54,15 +58,20 @@ def fit(
         x: (samples, inputs), or (samples, channels, *positions). It is read a batch at a time, in
             either precision, with any strides. Samples may lie on several leading axes.
         y: Class labels (one-dimensional integers, booleans or strings), or targets.
-        loss: "cross_entropy" or "squared", if `y` does not make it plain.
-        optimizer: "adam" or "sgd".
+        loss: "cross_entropy" or "squared", if `y` does not make it plain. Or a function of a
+            batch's outputs and targets that returns their mean loss and its gradient at the
+            outputs. For labels it gets their indices in `classes`.
+        optimizer: "adam" or "sgd". Or "lbfgs" or, for the squared error, "lm"
+            (Levenberg–Marquardt): each of their epochs is one step on all the data, they have no
+            rate, batches or dropout, and they stop early once no step gains anything.
         learning_rate: The rate at the first step: 0.01, or 0.01 (8 / n)² at a depth of n > 8.
         schedule: "cosine" lowers the rate to 0 over this call; "constant" keeps it.
-        epochs: By default 100, or as many as make 2,000 steps on a small data set.
+        epochs: By default 100, or as many as make 2,000 batches on a small data set.
         batch_size: Samples in each step.
         momentum: SGD's momentum, or Adam's β₁.
         second_momentum: Adam's β₂.
         weight_decay: Each step scales weights, not biases, by 1 - rate × weight_decay.
+            "lbfgs" and "lm" minimise the loss plus ½ weight_decay |weights|².
         clip_norm: The greatest length of the whole gradient.
         sample_weight: One weight for each sample.
         class_weight: A dict or Series by label, one weight for each class, or "balanced".
@@ -73,6 +82,8 @@ def fit(
             cosine schedule the rate halves each time that a quarter of them pass. "auto" is 20
             under a constant rate. Under the cosine schedule it trains in rounds of the default
             length, each with its own cosine, and stops after one that gains nothing.
+        callback: Called after each epoch with its index and the `History` so far, while the
+            network holds that epoch's weights. A true result stops the fit.
         shuffle: Whether each epoch has a new order.
         standardize: Whether weights that we drew take on the data's centre and spread, and
             training acts in those units.
@@ -91,18 +102,30 @@ def fit(
     shuffle_key, split_key = np.random.default_rng(seed).integers(1, 2**62, 2).tolist()
     columns = problem.program.columns or column_names(x)
     problem = problem._replace(program=problem.program._replace(columns=columns))
-    part, held_out = split(problem, data, validation, split_key)
+    part, held_out = split(self, problem, data, validation, split_key)
     count = len(part.chosen)
     batch_size = min(whole_number("batch_size", batch_size, 1), count)
     usual_epochs = max(100, math.ceil(2000 / math.ceil(count / batch_size)))
+    takes_batches = one_of("optimizer", optimizer, ("adam", "sgd", "lbfgs", "lm")) in (
+        "adam",
+        "sgd",
+    )
+    if not takes_batches:
+        _require_suited(self, problem, optimizer, learning_rate=learning_rate, clip_norm=clip_norm)
+        is_one_batch = problem.own_loss or _trains_statistics(self)
+        batch_size, usual_epochs = count if is_one_batch else min(count, WHOLE_DATA_ROUND), 100
+    if not (callback is None or callable(callback)):
+        raise TypeError(f"callback must be a function of (epoch, history), got {callback!r:.80}")
     epochs = usual_epochs if epochs is None else whole_number("epochs", epochs, 0)
     require_memory((epochs,), 16)
-    waiting = Patience(patience, epochs, usual_epochs, anneals=schedule == "cosine")
+    waiting = Patience(
+        patience, epochs, usual_epochs, anneals=takes_batches and schedule == "cosine"
+    )
     state = self.optimizer_state if resume else None
     if learning_rate is None:  # every layer's step moves the outputs, and each amplifies the last
         learning_rate = 0.01 * min(1, 8 / _depth(problem.program.graph)) ** 2
     recipe = {
-        "adam": one_of("optimizer", optimizer, ("adam", "sgd")) == "adam",
+        "adam": optimizer == "adam",
         "cosine": one_of("schedule", schedule, ("cosine", "constant")) == "cosine",
         "learning_rate": real_number("learning_rate", learning_rate, least=0),
         "momentum": _fraction("momentum", momentum),
@@ -119,28 +142,47 @@ def fit(
     else:
         training, unit = in_callers_units(self, only_trainable=True), 1.0
         training = training._replace(is_fit=True, by_batch=True)
-    objective = Objective(
-        self.graph_for(training, problem.program.graph),
-        training,
-        problem.program.rule,
-        batch_size,
-        unit,
-    )
+    training = training._replace(rebased=optimizer != "lm")
+    graph = self.graph_for(training, problem.program.graph)
+    objective = Objective(problem, graph, training, part, batch_size, unit)
     run = Run(self, objective, part, recipe, epochs, settings=(optimizer, bool(standardize)))
     run.estimates = not resume  # a fit in many short calls is better served by the moving ones
     if state is not None:
         run.resume(state)
+    self.columns, self.targets = columns, problem.targets
+    if problem.classes is not None:
+        self.fixed_classes = problem.classes
     try:
         with progress_bar(progress, "fit") as report:
-            history = run.all(report) if held_out is None else run.best(held_out, waiting, report)
-        run.settle_statistics(batch_size)
-        run.judge(history, warns=not resume)
+            history = run.train(held_out, waiting, callback, report)
+        run.settle_statistics()
+        judge(run, history, warns=not resume)
     finally:
-        self.optimizer_state = run.finish(batch_size)
-        self.columns, self.targets = columns, problem.targets
-        if problem.classes is not None:
-            self.fixed_classes = problem.classes
+        self.optimizer_state = run.finish()
     return history
+
+
+def _trains_statistics(net: Predictor) -> bool:
+    return any(layer.whitens and layer.trainable for layer in net.trained_layers())
+
+
+def _require_suited(net: Predictor, problem: Problem, optimizer: str, **unused: Any) -> None:
+    for name, value in unused.items():
+        if value is not None:
+            raise ValueError(f"{optimizer!r} finds its own step lengths, so it takes no {name}")
+    if optimizer != "lm":
+        return
+    remedy = 'use optimizer="lbfgs"'
+    if problem.own_loss or problem.targets is None:
+        came = "a loss function" if problem.own_loss else 'class labels (or pass loss="squared")'
+        raise ValueError(f'"lm" is for the squared error: {remedy} for {came}')
+    if _trains_statistics(net):
+        raise ValueError(f'"lm" cannot train a BatchNorm: freeze it, or {remedy}')
+    if net.parameter_count > MOST_LM_PARAMETERS:
+        raise ValueError(
+            f'"lm" trains at most {MOST_LM_PARAMETERS:,} real parameters, and this network has '
+            f"{net.parameter_count:,}: {remedy}"
+        )
 
 
 def _fraction(name: str, value: Any) -> float:

@@ -6,11 +6,10 @@ from hyperkernels._checks import Array
 from hyperkernels.algebras.gate import Numbers
 from hyperkernels.networks.predictor import Predictor
 from hyperkernels.networks.training.data import pose, read_data
-from hyperkernels.networks.training.objective import Objective
+from hyperkernels.networks.training.objective import WHOLE_DATA_ROUND, Objective
+from hyperkernels.networks.training.own_loss import LossFunction
 from hyperkernels.networks.training.standard import in_callers_units
 from hyperkernels.networks.training.validation import Part
-
-_BATCH_SIZE = 512
 
 
 class Gradient(NamedTuple):
@@ -26,7 +25,7 @@ def gradients(
     x: Numbers,
     y: Any,
     *,
-    loss: str | None = None,
+    loss: str | LossFunction | None = None,
     sample_weight: Any = None,
     class_weight: Any = None,
     training: bool = False,
@@ -44,8 +43,8 @@ def gradients(
     lowered = self.lowered(program.graph.given.shape)
     if how.by_batch not in lowered.graphs:
         lowered.graphs[how.by_batch] = self.graph_for(how, lowered.program.graph)
-    batch_size = data.size if how.by_batch else min(data.size, _BATCH_SIZE)
-    objective = Objective(lowered.graphs[how.by_batch], how, program.rule, batch_size)
+    batch_size = data.size if how.by_batch or problem.own_loss else min(data.size, WHOLE_DATA_ROUND)
+    objective = Objective(problem, lowered.graphs[how.by_batch], how, Part.whole(data), batch_size)
     value = objective.loss(
         objective.samples(Part.whole(data)), differentiating=True, by_batch=how.by_batch
     )

@@ -1,33 +1,30 @@
 """The epochs of one fit, and the verdict on how it ended."""
 
 import math
-import warnings
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from hyperkernels._checks import Array
 from hyperkernels._progress import Report
 from hyperkernels.networks.chain import Chain
-from hyperkernels.networks.lowering import AnyLayer, walk
-from hyperkernels.networks.training.data import Data
+from hyperkernels.networks.lowering import AnyLayer, Training, walk
 from hyperkernels.networks.training.history import History
 from hyperkernels.networks.training.objective import Objective
 from hyperkernels.networks.training.patience import Patience
+from hyperkernels.networks.training.pieces import FEW_SAMPLES
 from hyperkernels.networks.training.validation import Part
+from hyperkernels.networks.training.whole_data import Landscape, descend
 from hyperkernels.networks.units import LayerUnits
 
-_BLOWN_UP = 10  # times the loss of a constant, and that of the starting weights
 _ESTIMATING_SAMPLES = 256, 4096  # between these, a sixteenth of all that the fit has seen
-_LEARNED = 0.98  # of a constant's loss; fitting noise alone gets about this far
+
+Callback: TypeAlias = Callable[[int, History], Any]
 
 
 class DivergenceError(FloatingPointError, RuntimeError, ValueError):
     """Training diverged. The network keeps its last finite weights, or its best validated ones."""
-
-
-class NoProgressWarning(UserWarning):
-    """A fit ended no better than a model that ignores its inputs."""
 
 
 class OptimizerState(NamedTuple):
@@ -36,6 +33,7 @@ class OptimizerState(NamedTuple):
     settings: tuple[str, bool]  # the optimiser, and `standardize`
     updates: int
     epochs: int
+    loss_unit: float | None  # of a user's loss
     slots: dict[str, dict[tuple[AnyLayer, str], Array]]
 
 
@@ -54,6 +52,7 @@ class Run:
         self.count = len(part.chosen)
         self.kernel = objective.kernels.Epochs(objective.kernel)
         self.losses = np.zeros(epochs)
+        self.epochs = self.steps = 0  # that are done
         self.earlier_epochs = 0
         self.kept: list[Array] | None = None
         self.diverged = False
@@ -87,6 +86,8 @@ class Run:
         for slot, arrays in slots.items():
             objective.write(slot, arrays)
         self.kernel.updates, self.earlier_epochs = state.updates, state.epochs
+        if objective.own is not None:
+            objective.own.unit = state.loss_unit or objective.own.unit
 
     def _units(self, layer: AnyLayer) -> LayerUnits:
         return self.objective.training.units.get(layer, LayerUnits())
@@ -95,14 +96,17 @@ class Run:
         folded = layer.in_callers_units(trained, self._units(layer), self.objective.graph.algebra)
         return all(np.array_equal(parts, layer.parameters()[k]) for k, parts in folded.items())
 
-    def settle_statistics(self, batch_size: int) -> None:
+    def settle_statistics(self) -> None:
         """Estimate the running ones afresh, once: they lag behind the weights."""
-        if not (self.estimates and self.objective.measuring_nodes):
-            return
-        self.estimates, (least, most) = False, _ESTIMATING_SAMPLES
-        count = min(max(least, self.kernel.steps * batch_size // 16), most, self.count)
-        self.objective.write("CURRENT", self.kept or self.objective.read("CURRENT"))
-        self.objective.kernel.estimate(self.samples, count, self.recipe["seed"] | 1)
+        if self.estimates and self.objective.measuring_nodes:
+            self.estimates = False
+            self.objective.write("CURRENT", self.kept or self.objective.read("CURRENT"))
+            self._estimate()
+
+    def _estimate(self) -> None:
+        least, most = _ESTIMATING_SAMPLES
+        count = min(max(least, self.steps * self.objective.batch_size // 16), most, self.count)
+        self.objective.kernel.estimate(self.samples.kernel, count, self.recipe["seed"] | 1)
 
     def _keep(self, weights: list[Array]) -> None:
         objective = self.objective
@@ -112,12 +116,12 @@ class Run:
             own = own and {**own, **trained[layer], **statistics.get(layer, {})}
             layer.keep(own, self._units(layer), objective.graph.algebra)
 
-    def finish(self, batch_size: int) -> OptimizerState | None:
+    def finish(self) -> OptimizerState | None:
         """Put the weights into the layers, however the fit ended."""
         objective = self.objective
         weights = self.kept or objective.read("CURRENT")
         try:
-            self.settle_statistics(batch_size)
+            self.settle_statistics()
         finally:
             self._keep(weights)
         if self.diverged:
@@ -128,83 +132,91 @@ class Run:
         return OptimizerState(
             self.settings,
             self.kernel.updates,
-            self.earlier_epochs + self.kernel.steps // math.ceil(self.count / batch_size),
+            self.earlier_epochs + self.epochs,
+            objective.own.unit if objective.own else None,
             {slot: dict(zip(keys, arrays, strict=True)) for slot, arrays in slots.items()},
         )
 
-    def until(self, epoch: int, report: Report) -> None:
-        self.kernel.train(self.samples, self.recipe, self.losses, epoch, report)
+    def train(
+        self, held_out: Part | None, patience: Patience, callback: Callback | None, report: Report
+    ) -> History:
+        validate = held_out and self._validator(held_out)
+
+        def history() -> History:
+            losses = self.losses[: self.epochs] * self.objective.loss_unit
+            if validate is None:
+                return History(losses)
+            return History(losses, np.array(patience.losses), patience.best)
+
+        def goes_on() -> bool:
+            """Called after each epoch."""
+            if validate is not None and patience.note(validate()):
+                self.kept = self.objective.read("CURRENT")
+            if callback is not None:
+                self._keep(self.objective.read("CURRENT"))
+                if callback(self.epochs - 1, history()):
+                    return False
+            return self.epochs < len(self.losses) and (validate is None or patience.goes_on())
+
+        if not len(self.losses):
+            pass
+        elif self.settings[0] in ("lbfgs", "lm"):
+            self._by_whole_steps(goes_on, report)
+        elif validate is None and callback is None:
+            self._until(len(self.losses), report)
+        else:
+            rate = self.recipe["learning_rate"]
+            self._until(1, report)
+            while goes_on():
+                self.recipe["learning_rate"] = rate * patience.factor
+                self._until(self.epochs + 1, report)
+        return history()
+
+    def _validator(self, held_out: Part) -> Callable[[], float]:
+        objective, problem = self.objective, self.objective.problem
+        shape = held_out.data.x.shape[-1 - len(objective.graph.given.shape) : -1]
+        if shape == problem.program.graph.given.shape:
+            samples = objective.samples(held_out)
+            return lambda: objective.loss(samples)
+
+        def of_another_size() -> float:
+            self._keep(objective.read("CURRENT"))
+            graph, size = self.net.program(shape).graph, held_out.data.size
+            size = min(size, max(objective.batch_size, FEW_SAMPLES))
+            other = Objective(problem, graph, Training(), held_out, size)
+            return other.loss(other.samples(held_out))
+
+        return of_another_size
+
+    def _until(self, epoch: int, report: Report) -> None:
+        samples = self.objective.about_to_pass(self.samples)
+        try:
+            self.kernel.train(samples, self.recipe, self.losses, epoch, report)
+        finally:
+            self.steps = self.kernel.steps
+            self.epochs = self.steps // math.ceil(self.count / self.objective.batch_size)
         if self.kernel.failed_operation >= 0:
             layer = self.objective.graph.operations[self.kernel.failed_operation].layer
-            self.fail(self.kernel.steps + 1, layer, "its numbers are no longer finite")
+            self.fail(self.steps + 1, layer, "its numbers are no longer finite")
 
-    def all(self, report: Report) -> History:
-        self.until(len(self.losses), report)
-        return History(self.losses * self.objective.target_unit**2)
+    def _by_whole_steps(self, goes_on: Callable[[], bool], report: Report) -> None:
+        def after_step(loss: float) -> bool:
+            self.losses[self.epochs] = loss
+            self.epochs = self.steps = self.steps + 1
+            if self.objective.measuring_nodes:  # nothing else moves the running statistics
+                self._estimate()
+            if report is not None:
+                report(self.epochs / len(self.losses))
+            return goes_on()
 
-    def best(self, held_out: Part, patience: Patience, report: Report) -> History:
-        samples, rate = self.objective.samples(held_out), self.recipe["learning_rate"]
-        while patience.goes_on():
-            self.recipe["learning_rate"] = rate * patience.factor
-            self.until(len(patience.losses) + 1, report)
-            if patience.note(self.objective.loss(samples)):
-                self.kept = self.objective.read("CURRENT")
-        losses = self.losses[: len(patience.losses)] * self.objective.target_unit**2
-        return History(losses, np.array(patience.losses), patience.best)
-
-    def judge(self, history: History, warns: bool) -> None:
-        """A loss can blow up and stay finite, or never fall."""
-        if not len(history.loss):
-            return
-        last = history.loss[-1 if history.best_epoch is None else history.best_epoch]
-        constant = self.data.constant_loss()
-        # No later step has tried the last update, which in a short fit may be the fatal one.
-        if last > _BLOWN_UP * constant or self.kernel.steps <= 10:
-            self._require_no_blow_up(last, constant)
-        if warns and last >= _LEARNED * constant > 0:
-            self._warn_unless_learned()
-
-    def _loss(self, data: Data, weights: list[Array] | None = None) -> float:
-        """At the current weights, or at others."""
-        samples = self.objective.samples(Part.whole(data))
-        if weights is None:
-            return self.objective.loss(samples)
-        current = self.objective.read("CURRENT")
-        try:
-            self.objective.write("CURRENT", weights)
-            return self.objective.loss(samples)
-        finally:
-            self.objective.write("CURRENT", current)
-
-    def _require_no_blow_up(self, last: float, guessing: float) -> None:
-        ended = self._loss(self.data)
-        if self.data.y_moments is None:
-            guessing = max(guessing, math.log(2))
-        elif self.objective.target_unit == 1:  # outputs near 0 have not blown up, either
-            guessing += float(np.square(self.data.y_moments.mean).sum(axis=-1).mean())
-        if ended <= _BLOWN_UP * guessing:
-            return
-        limit = _BLOWN_UP * max(guessing, self._loss(self.data, self.objective.initial()))
-        if not ended <= limit and (self.kept is None or last > limit):
-            if not math.isfinite(ended):
-                self.kept = self.kept or self.objective.read("PREVIOUS")
-            largest = np.argmax([np.abs(array).max() for array in self.objective.read("CURRENT")])
-            reason = f"it has the largest weights, and the loss has grown to {ended:.3g}"
-            self.fail(self.kernel.steps, self.objective.entries[largest][0], reason)
-
-    def _warn_unless_learned(self) -> None:
-        """An epoch's mean lags behind its end, so look at the kept weights on a few samples."""
-        few = self.data.thinned(min(max(256, self.data.size // 32), 4096), self.objective.graph)
-        ended = self._loss(few, self.kept)
-        if ended >= _LEARNED * few.constant_loss():
-            warnings.warn(
-                "the fit ended no better than a constant. Likely causes: y does not depend on x, "
-                "or their rows are not aligned; too few epochs; a learning_rate that is too high "
-                "or too low; weights that you gave do not suit the data's scale; or the "
-                "activation or the readout cannot see what matters",
-                NoProgressWarning,
-                stacklevel=4,
+        if not math.isfinite(self.objective.loss(self.samples, by_batch=True)):
+            self.diverged = True
+            raise DivergenceError(
+                "the loss is not finite at the starting weights: scale the inputs or the weights "
+                "down, or use normalize=True"
             )
+        landscape = Landscape(self.objective, self.samples, self.recipe["weight_decay"])
+        descend(self.settings[0], landscape, len(self.losses), after_step)
 
     def fail(self, step: int, layer: AnyLayer, reason: str) -> None:
         place = dict(walk(self.net))[layer]

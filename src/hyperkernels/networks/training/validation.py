@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hyperkernels._checks import Array, real_number
+from hyperkernels.networks.predictor import Predictor
 from hyperkernels.networks.training.data import Data, Problem, read_data
 
 
@@ -21,11 +22,16 @@ class Part(NamedTuple):
         return Part(data, range(data.size))
 
 
-def split(problem: Problem, data: Data, validation: Any, key: int) -> tuple[Part, Part | None]:
+def split(
+    net: Predictor, problem: Problem, data: Data, validation: Any, key: int
+) -> tuple[Part, Part | None]:
     if validation is None:
         return Part.whole(data), None
     if isinstance(validation, tuple | list) and len(validation) in (2, 3):
         x, y, weights = (*validation, None)[:3]
+        if problem.targets is not None:  # signals may have another length
+            graph = net.program_for(x).graph
+            problem = problem._replace(program=problem.program._replace(graph=graph))
         return Part.whole(data), Part.whole(read_data(problem, x, y, weights, data.by_class))
     name, total = "validation, if not (x, y) or (x, y, weights),", data.size
     if real_number(name, validation, least=0) >= 1:

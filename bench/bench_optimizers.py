@@ -5,7 +5,6 @@ import contextlib
 import jax
 import jax.numpy as jnp
 import numpy as np
-
 import pytest
 import scipy.optimize
 import torch
@@ -28,7 +27,9 @@ def outputs(xp, weights, x):
     for k in (0, 2):
         w, b = weights[k : k + 2]
         if len(w) == 2:
-            w = [xp.concatenate([xp.concatenate([w[0], -w[1]], 1), xp.concatenate([w[1], w[0]], 1)])]
+            w = [
+                xp.concatenate([xp.concatenate([w[0], -w[1]], 1), xp.concatenate([w[1], w[0]], 1)])
+            ]
         x = (xp.tanh(x) if k else x) @ w[0].T + b.reshape(-1)
     return x
 
@@ -104,7 +105,6 @@ def test_levenberg_marquardt(compare, note, algebra, dtype, seed):
     np.testing.assert_allclose(outputs(np, *problem[:2]), hk.parts(start(x))[:, 0], atol=1e-5)
     theirs = {f"torch-lm, {size}": by_torch(*problem, size) for size in (1000, SAMPLES)}
     if dtype == "float64":
-
         theirs |= {f"scipy {method}": by_scipy(*problem, method) for method in ("trf", "lm")}
     case = f"{algebra}, {dtype}, seed {seed}"
     times = compare("Levenberg–Marquardt", case, ours, theirs, rounds=1)

@@ -23,10 +23,10 @@ def taps(channels, before, ahead, activation=None, bias=False):
     return hk.Conv(channels, bias, activation, kernel=before + 1 + ahead, padding=(before, ahead))
 
 
-def model(linear, units, bent):
+def model(linear, units, bent, seed=0):
     """A linear filter beside a bank of short bent ones. Each reads (before, ahead) samples."""
     both = hk.Sum([taps(1, *linear, bias=True)], [taps(units, *bent, "modrelu"), taps(1, 0, 0)])
-    return hk.Network([both], algebra="complex", inputs=x.shape[1:], seed=0)
+    return hk.Network([both], algebra="complex", inputs=x.shape[1:], seed=seed)
 
 
 def nmse(signal, wanted):
@@ -40,8 +40,10 @@ folder = parser.parse_args().folder
     (read(f"{part}_input"), read(f"{part}_output")) for part in ("train", "val", "test")
 )
 
-amplifier = model((33, 6), 16, (8, 2))
-amplifier.fit(x, y, optimizer="lm", epochs=60, validation=(val_x, val_y))
+starts = [model((33, 6), 16, (8, 2), seed) for seed in range(3)]
+for start in starts:
+    start.fit(x, y, optimizer="lm", epochs=50, validation=(val_x, val_y))
+amplifier = min(starts, key=lambda net: nmse(net(val_x), val_y))
 error = nmse(amplifier(test_x), test_y)
 print(f"amplifier: {amplifier.parameter_count} real parameters, test NMSE {error:.2f} dB")
 
@@ -49,7 +51,7 @@ amplifier.trainable = False
 gain = np.vdot(x, y) / np.vdot(x, x)
 predistorter = model((20, 10), 12, (3, 3))
 chain = hk.Network([predistorter, amplifier])
-chain.fit(x, gain * x, optimizer="lm", epochs=30, validation=(val_x, gain * val_x))
+chain.fit(x, gain * x, optimizer="lm", epochs=60, validation=(val_x, gain * val_x))
 
 figure, ax = plt.subplots(layout="constrained")
 spectrum = {"NFFT": 512, "Fs": 800}
@@ -58,9 +60,11 @@ for name, net in (("without predistortion", amplifier), ("with predistortion", c
     ax.psd(net(test_x).ravel(), label=label, **spectrum)
     print(label)
 ax.psd(gain * test_x.ravel(), label="wanted", color="0.2", linewidth=0.6, **spectrum)
-ax.set(xlabel="frequency (MHz)", ylabel="power density at the model's output (dB)")
+ax.set(ylim=(-90, -10), xlabel="frequency (MHz)", ylabel="power density at the model's output (dB)")
 figure.legend(loc="outside upper center")
 figure.savefig("predistortion.png", dpi=100)
 
 beyond = np.mean(abs(predistorter(test_x)) > abs(x).max())
-print(f"{beyond:.1%} of the predistorted samples lie past the measured range, where the model guesses")
+print(
+    f"{beyond:.1%} of the predistorted samples lie past the measured range, where the model guesses"
+)

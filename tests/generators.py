@@ -43,7 +43,34 @@ def random_partition(rng):
     return hk.partitioned(pieces, breaks, GATES[rng.integers(4)], winding, magnitude(rng, -1, 2.5))
 
 
+def random_formula(rng):
+    """A few steps, each on any earlier values. It has a meaning in every algebra."""
+    constant, gate = signed(rng, -2, 2), hk.activation("sigmoid")
+    steps = [
+        lambda a, b: a + b,
+        lambda a, b: a * b,
+        lambda a, b: constant - a.conj(),
+        lambda a, b: a / abs(b),
+        lambda a, b: a / (constant + b),
+        lambda a, b: a / (1 + abs(b) ** 2),
+        lambda a, b: a * gate(constant * b.real),
+        lambda a, b: a * np.exp(-abs(b)),
+        lambda a, b: a * np.log(abs(b)),
+        lambda a, b: a * np.sqrt(np.maximum(b.real, abs(constant))),
+    ]
+
+    def formula(z):
+        values = [z]
+        for step in rng.choice(steps, rng.integers(1, 4)):
+            values.append(step(values[-1], values[rng.integers(len(values))]))
+        return values[-1]
+
+    return hk.activation(formula)
+
+
 def random_activation(rng, algebra):
+    if rng.random() < 0.15:
+        return random_formula(rng)
     listing = hk.activations(algebra)
     if "cardioid" in listing and rng.random() < 0.4:
         return random_partition(rng)

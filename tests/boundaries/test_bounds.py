@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from designs import DESIGNS, build
+from formulas import ANYWHERE, COMPLEX
 from generators import random_activation, random_layer, random_partition, random_readout
 from support import ALGEBRAS, numbers
 
@@ -138,6 +139,29 @@ def alone(algebra, dtype, f, units=2, normalize=False):
 def test_each_activation(simd, dtype, rng, algebra, f):
     given = random_blocks(rng, hk.algebra(algebra).dim, 1, dtype)
     assert share_bounded(rng, alone(algebra, dtype, f, 1), given) > (0.1 if f in STEEP else 0.3)
+
+
+# Each step of a formula by itself, so that no other's slack can hide a fault in its bound.
+STEPS = {
+    "length": abs,
+    "square": lambda z: abs(z) ** 2,
+    "quotient": lambda z: z / z.real,
+    "reciprocal": lambda z: 3 / z.real,
+    "mixing": lambda z: z * 1e3 - 7,
+    "greater": lambda z: np.maximum(z.real, 0.5),
+    "lesser": lambda z: np.minimum(z.real, (z * z).real),
+    "exp": np.exp,
+    "log": lambda z: np.log(z.real),
+    "sqrt": lambda z: np.sqrt(z.real),
+}
+
+
+@pytest.mark.parametrize("name", STEPS | ANYWHERE | COMPLEX)
+def test_formulas(simd, dtype, rng, name):
+    for algebra in ["complex"] if name in COMPLEX and name not in STEPS else LIFTED:
+        kernel = alone(algebra, dtype, (COMPLEX | ANYWHERE | STEPS)[name], 1)
+        assert share_bounded(rng, kernel, random_blocks(rng, kernel.dim, 1, dtype)) > 0.2
+        assert share_bounded_in_any_directions(rng, kernel, 1, 3, by_component=True) > 0.3
 
 
 @pytest.mark.parametrize("algebra", ["real", "complex", "quaternion", "octonion"])

@@ -18,6 +18,8 @@ from hyperkernels.algebras.schemes import Scheme
 
 Operand: TypeAlias = Value | Array
 
+_EXACT_FACTORS = (-1, 0.5, -0.5, 0.25)
+
 
 def expand(
     steps: Sequence[Step], algebra: Algebra, given: Value, functions: Mapping[str, Any]
@@ -59,6 +61,10 @@ class Expansion:
 
     def _mixed(self, x: Operand, matrix: Array, offsets: Array | None = None) -> Value:
         offsets = np.zeros(len(matrix)) if offsets is None else offsets
+        is_exact = matrix.shape == (1, 1) and not offsets.any() and matrix[0, 0] in _EXACT_FACTORS
+        if is_exact and (maker := self._maker(x, "Mixing")):  # then the two round as one
+            earlier = (matrix @ maker.settings[name] for name in ("matrix", "offsets"))
+            return self._mixed(maker.sources[0], *earlier)
         settings = {"matrix": matrix, "offsets": offsets, "gain": np.linalg.norm(matrix, 2)}
         return self._node("Mixing", len(matrix), self.value(x), **settings)
 
@@ -86,6 +92,10 @@ class Expansion:
 
     def scaled(self, x: Operand, factor: float) -> Value:
         return self._mixed(x, factor * np.eye(_dim(x)))
+
+    def _maker(self, x: Operand, kind: str) -> Node | None:
+        node = self.nodes[x.number - 1] if isinstance(x, Value) and x.number else None
+        return node if node is not None and node.kind == kind else None
 
     def activated(self, f: Any, x: Operand) -> Value:
         algebra = REAL if _dim(x) == 1 else self.algebra
@@ -176,8 +186,7 @@ class Expansion:
             return x
         if exponent % 2:
             return self.multiply(self.power(x, exponent - 1), x)
-        maker = self.nodes[x.number - 1] if x.number else None
-        if maker is not None and maker.kind == "Length":  # its square needs no root
+        if maker := self._maker(x, "Length"):  # its square needs no root
             (z,) = maker.sources
             square = self._node("Multiplication", 1, z, z, table=_dot_product(z.dim), gain=1)
         else:

@@ -16,13 +16,15 @@ VOCABULARY = (
     "np.minimum. For a function in pieces, see hk.partitioned"
 )
 # Each kind of step by NumPy's name for it, and how it is written. Files hold these names.
-SPELLINGS = {
-    "add": "({} + {})",
-    "subtract": "({} - {})",
-    "multiply": "({} * {})",
-    "divide": "({} / {})",
-    "power": "({} ** {detail})",
-    "negative": "(-{})",
+_OPERATORS = {
+    "add": "{} + {}",
+    "subtract": "{} - {}",
+    "multiply": "{} * {}",
+    "divide": "{} / {}",
+    "power": "{} ** {detail}",
+    "negative": "-{}",
+}
+SPELLINGS = _OPERATORS | {
     "positive": "{}",
     "absolute": "abs({})",
     "conjugate": "{}.conj()",
@@ -155,10 +157,17 @@ def replay(steps: Sequence[Step], z: Traced) -> Traced:
     return values[-1]
 
 
+def _as_operand(steps: Sequence[Step], number: int, text: str) -> str:
+    is_arithmetic = number and steps[number - 1].kind in _OPERATORS
+    return f"({text})" if is_arithmetic else text
+
+
 def spelled(steps: Sequence[Step]) -> str:
     texts = ["z"]
     for kind, operands, detail in steps:
-        text = SPELLINGS[kind].format(*(texts[k] for k in operands), detail=detail)
+        is_call = SPELLINGS[kind].endswith(("({})", ", {})"))
+        inside = (texts[k] if is_call else _as_operand(steps, k, texts[k]) for k in operands)
+        text = SPELLINGS[kind].format(*inside, detail=detail)
         texts.append(text if len(text) < 200 else "…")
     return texts[-1]
 

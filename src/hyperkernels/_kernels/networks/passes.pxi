@@ -106,6 +106,7 @@ cdef void step_backward(const Pass* p, Size k, const bint* wanted) noexcept nogi
     for j in range((<Operation>op).source_count):
         source, extra = (<Operation>op).sources[j], p.plan.places[k + 1].extras[j]
         v.dx[j] = change_in(p, source) if is_empty(extra) else tile_in(p, extra, source)
+        v.adding[j] = p.plan.places[k + 1].adding[j]
         if wanted and not wanted[source] and not (j == 0 and (<Operation>op).in_place):
             v.dx[j].data = NULL
     v.dy = change_in(p, k + 1)

@@ -8,8 +8,10 @@ cdef struct Place:
     Parcel value
     Parcel change  # its tangent or gradient
     Parcel notes  # of the operation that makes it
-    # A value that is read twice gets two gradients. All but the first to arrive land here, by
-    # the source of the operation that sends them, and are then added to `change`.
+    # A value that is read twice gets two gradients, and all but the first to arrive are added to
+    # `change`. By the source of the operation that sends one: whether that adds it itself, and
+    # otherwise where it lands first.
+    bint adding[MAX_SOURCES]
     Parcel extras[MAX_SOURCES]
 
 
@@ -107,5 +109,7 @@ cdef int plan_tape(Plan* plan, const Graph* g, Arena arena) except -1:
         for j in range(op.source_count):
             source = op.sources[j]
             if g.last_reader[source] != k or (j > 0 and source == op.sources[0]):
-                place.extras[j] = carve(&plan.size, planes_in(g.forms[source]))
+                place.adding[j] = op.accumulates
+                if not op.accumulates:
+                    place.extras[j] = carve(&plan.size, planes_in(g.forms[source]))
     return 0

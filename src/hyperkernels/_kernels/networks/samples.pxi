@@ -58,6 +58,10 @@ cdef class Samples:
         self.data.heaviest = 0 if weights is None else weights.argmax()
         self.data.per_target_unit = 1 / target_unit
 
+    @property
+    def count(self):
+        return self.data.count
+
 
 cdef inline void pick_samples(
     const Data* data, Size start, Size n, uint64_t key, int64_t* order

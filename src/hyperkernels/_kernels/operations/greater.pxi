@@ -3,7 +3,7 @@
 # Uses:
 #   activations/margins: SUM_MARGIN within_range
 #   operations/enclosures: Enclosure radius_size reach_of
-#   operations/operation: CHANNELWISE Operation Span Visit units_of vectors_in
+#   operations/operation: CHANNELWISE Operation PASS_CYCLES Span Visit units_of vectors_in
 
 cdef inline Mask first_wins(const Visit* v, Size i) noexcept nogil:
     return (v.x[0].data[i] >= v.x[1].data[i]) | is_nan(v.x[0].data[i])
@@ -15,8 +15,8 @@ cdef class GreaterOperation(Operation):
         if self.form.dim != 1:
             raise ValueError(f"only reals have an order, got {self.form.dim} components")
         self.division = CHANNELWISE
-        self.cycles = 2 * units_of(self.form)
-        self.bound_cycles = 15 * self.cycles
+        self.cycles = (PASS_CYCLES + 2) * units_of(self.form)
+        self.bound_cycles = 5 * self.cycles
 
     cdef inline void choose(self, const Visit* v, const Tile* x, const Tile* y) noexcept nogil:
         cdef Span span = vectors_in(v.band, self.form, v.y.width)

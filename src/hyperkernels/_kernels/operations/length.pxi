@@ -3,7 +3,8 @@
 # Uses:
 #   activations/margins: SUM_MARGIN length_floor lesser_bound within_range
 #   operations/enclosures: Enclosure STEP_ROUNDING radius_size reach_of
-#   operations/operation: Operation Span Visit in_planes multiply_span units_of vectors_in
+#   operations/operation: Operation PASS_CYCLES Span Visit in_planes multiply_span units_of
+#     vectors_in
 
 cdef class LengthOperation(Operation):
     cdef Parcel axes  # of the notes: each number over its length
@@ -14,7 +15,7 @@ cdef class LengthOperation(Operation):
             raise ValueError(f"a length has one component, got {self.form.dim}")
         self.axes = carve(&self.notes_size, self.given[0].dim * units_of(self.form))
         self.forgets_sources = True
-        self.cycles = (5 + 2 * self.given[0].dim) * units_of(self.form)
+        self.cycles = (PASS_CYCLES + 5 + 2 * self.given[0].dim) * units_of(self.form)
         self.bound_cycles = 4 * self.cycles
 
     cdef inline void measure(self, const Visit* v, int dim) noexcept nogil:
@@ -56,7 +57,7 @@ cdef class LengthOperation(Operation):
         cdef Size c, n = plane_size(&v.y)
         if v.dx[0].data:
             for c in range(v.x[0].dim):
-                multiply_span(v.dx[0].data + c * n, 1, axes + c * n, v.dy.data, span, False)
+                multiply_span(v.dx[0].data + c * n, 1, axes + c * n, v.dy.data, span, v.adding[0])
 
     cdef void enclose(self, Visit* v, Enclosure* x, Enclosure* y) noexcept nogil:
         """|c + Δ| lies above its tangent by |Δ|² / 2|c| at most, and by 2|Δ| at most. A real's does

@@ -3,7 +3,7 @@
 # Uses:
 #   activations/margins: SUM_MARGIN length_floor
 #   operations/enclosures: Enclosure STEP_ROUNDING radius_size size_of
-#   operations/operation: Operation Span Visit units_of vectors_in
+#   operations/operation: Operation PASS_CYCLES Span Visit units_of vectors_in
 
 cdef class MixingOperation(Operation):
     cdef real* matrix  # by rows; a zero entry takes nothing, even from an infinite component
@@ -31,7 +31,7 @@ cdef class MixingOperation(Operation):
         self.rounding = STEP_ROUNDING * columns * math.sqrt(columns) * self.gain
         self.offset_rounding = STEP_ROUNDING * columns * <double>abs(offsets).sum()
         self.forgets_sources = True
-        self.cycles = max(rows, (matrix != 0).sum()) * units_of(self.form)
+        self.cycles = (PASS_CYCLES + max(rows, (matrix != 0).sum())) * units_of(self.form)
         self.bound_cycles = 15 * columns * units_of(self.form)
 
     cdef inline void mix(
@@ -45,7 +45,7 @@ cdef class MixingOperation(Operation):
         cdef real factor
         cdef bint is_open
         for to in range(y.dim):
-            out, is_open = y.data + to * n + span.first, False
+            out, is_open = y.data + to * n + span.first, transpose and v.adding[0]
             offset = splat(self.offsets[to] if shifting else 0)
             for source in range(x.dim):
                 factor = self.matrix[source * y.dim + to if transpose else to * x.dim + source]

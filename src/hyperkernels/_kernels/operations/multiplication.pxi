@@ -5,7 +5,7 @@
 #   algebras/schemes: Scheme Term term_count
 #   operations/enclosures: Enclosure STEP_ROUNDING centre_length radius_size reach_of
 #   operations/gains: most_terms
-#   operations/operation: Operation Span Visit multiply_span units_of vectors_in
+#   operations/operation: Operation PASS_CYCLES Span Visit multiply_span units_of vectors_in
 #   operations/weighted: read_schemes
 
 cdef enum Unknown:
@@ -17,6 +17,7 @@ cdef enum Unknown:
 
 cdef class MultiplicationOperation(Operation):
     cdef const Scheme* table
+    cdef bint sums_squares  # so both factors have the same gradient, and the left gets both
     cdef real gain  # |a b| <= gain |a| |b|
     cdef real rounding  # per unit of |a| |b|
 
@@ -28,12 +29,14 @@ cdef class MultiplicationOperation(Operation):
             raise ValueError(f"a product's table must have {dims} components")
         cdef double squares = 0
         cdef int k
+        self.sums_squares = self.sources[0] == self.sources[1]
         for k in range(term_count(self.table)):
+            self.sums_squares &= self.table.terms[k].left == self.table.terms[k].right
             squares += <double>self.table.terms[k].factor * self.table.terms[k].factor
         # If no terms cancelled, the product would be √squares |a| |b| at most. A direction has two
         # products, and each of their terms is scaled, multiplied and added to its component.
         self.rounding = STEP_ROUNDING * (2 * most_terms(self.table) + 2) * math.sqrt(squares)
-        self.cycles = 1.5 * term_count(self.table) * units_of(self.form)
+        self.cycles = (PASS_CYCLES + 1.5 * term_count(self.table)) * units_of(self.form)
         self.bound_cycles = 2 * self.cycles + 20 * self.form.dim * units_of(self.form)
 
     cdef inline void find(
@@ -56,6 +59,7 @@ cdef class MultiplicationOperation(Operation):
             first, second, part = t.left, t.right, t.part
             if unknown == LEFT_FACTOR:
                 first, part = part, first
+                t.factor *= 1 + self.sums_squares
             elif unknown == RIGHT_FACTOR:
                 second, part = part, second
             multiply_span(
@@ -76,9 +80,9 @@ cdef class MultiplicationOperation(Operation):
 
     cdef void backward(self, const Visit* v) noexcept nogil:
         if v.dx[0].data:
-            self.find(v, LEFT_FACTOR, &v.dx[0], &v.x[1], &v.dy, False)
-        if v.dx[1].data:
-            self.find(v, RIGHT_FACTOR, &v.x[0], &v.dx[1], &v.dy, False)
+            self.find(v, LEFT_FACTOR, &v.dx[0], &v.x[1], &v.dy, v.adding[0])
+        if v.dx[1].data and not self.sums_squares:
+            self.find(v, RIGHT_FACTOR, &v.x[0], &v.dx[1], &v.dy, v.adding[1])
 
     cdef void enclose(self, Visit* v, Enclosure* x, Enclosure* y) noexcept nogil:
         """(a + Δa)(b + Δb) leaves its tangent by Δa Δb. Each centre carries the other radius."""

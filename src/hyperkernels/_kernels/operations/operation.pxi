@@ -11,6 +11,7 @@ from math import prod
 cdef enum:
     MAX_SOURCES = 2
     MAX_PARAMETERS = 5
+    PASS_CYCLES = 4  # of one more pass over a vector of numbers, beyond its arithmetic
 
 
 cdef struct Form:
@@ -77,6 +78,7 @@ cdef struct Visit:
     Tile y
     Tile dx[MAX_SOURCES]  # tangents or gradients; with no data where none is wanted
     Tile dy
+    bint adding[MAX_SOURCES]  # for an operation that accumulates: whether dx holds a gradient
     Lanes* notes  # from `forward` to the passes that follow it; NULL if none will
     Lanes* room  # for this call alone
     const Lanes* packed  # the parameters, as `pack` left them
@@ -204,6 +206,7 @@ cdef class Operation(Arena):
     cdef bint in_place
     cdef bint forgets_sources  # after `forward`
     cdef bint changes_in_place  # dy may be dx[0], though y is not x[0]
+    cdef bint accumulates  # `backward` can add to dx, source by source
     cdef Division division
     cdef bint keeps_components  # `enclose` takes a radius per component too
     cdef bint spans_positions  # so one vector of samples is enough to keep the registers busy
@@ -236,12 +239,12 @@ cdef class Operation(Arena):
         return 0
 
     cdef int read_elementwise(self, node, int sources) except -1:
-        """For one that works number by number, on numbers with any components."""
+        """For one that works number by number, on any components, and accumulates."""
         self.read(node, sources)
         for source in node.sources:
             if source.shape != node.result.shape:
                 raise ValueError(f"{node.kind} needs shape {node.result.shape}, got {source.shape}")
-        self.division = CHANNELWISE
+        self.division, self.accumulates = CHANNELWISE, True
         return 0
 
     cdef int declare(self, int dim, Size rows, Size columns, bint as_it_stands) except -1:

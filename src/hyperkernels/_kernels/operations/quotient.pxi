@@ -5,7 +5,7 @@
 # Uses:
 #   activations/margins: SUM_MARGIN length_floor within_range
 #   operations/enclosures: Enclosure STEP_ROUNDING centre_length radius_size reach_of
-#   operations/operation: Operation Span Visit in_planes units_of vectors_in
+#   operations/operation: Operation PASS_CYCLES Span Visit in_planes units_of vectors_in
 
 cdef inline Lanes over(Lanes top, Lanes divisor, Lanes quotient) noexcept nogil:
     """`quotient` is the operation's result, or its numerator."""
@@ -20,7 +20,7 @@ cdef class QuotientOperation(Operation):
         if (self.given[0].dim, self.given[1].dim) != (self.form.dim, 1):
             raise ValueError("a quotient has its numerator's components, and a real divisor")
         self.results = carve(&self.notes_size, self.form.dim * units_of(self.form))
-        self.cycles = 4 * self.form.dim * units_of(self.form)
+        self.cycles = (PASS_CYCLES + 4 * self.form.dim) * units_of(self.form)
         self.bound_cycles = 2 * self.cycles + 40 * units_of(self.form)
 
     cdef void forward(self, const Visit* v) noexcept nogil:
@@ -56,14 +56,16 @@ cdef class QuotientOperation(Operation):
         cdef Lanes* at_top = v.dx[0].data
         cdef Lanes* at_divisor = v.dx[1].data
         cdef Size i, c, n = plane_size(&v.y)
-        cdef Lanes part
+        cdef bint adds_top = v.adding[0], adds_divisor = v.adding[1]
+        cdef Lanes part, total
         for c in range(v.y.dim):
             for i in range(span.first, span.first + span.length):
                 part = over(g[c * n + i], b[i], y[c * n + i])
                 if at_top:
-                    at_top[c * n + i] = part
+                    at_top[c * n + i] = at_top[c * n + i] + part if adds_top else part
                 if at_divisor:
-                    at_divisor[i] = fnma(part, y[c * n + i], at_divisor[i] if c else splat(0))
+                    total = at_divisor[i] if c or adds_divisor else splat(0)
+                    at_divisor[i] = fnma(part, y[c * n + i], total)
 
     cdef void enclose(self, Visit* v, Enclosure* x, Enclosure* y) noexcept nogil:
         """About y = a / b, the change is (Δa - y Δb) / (b + Δb). That leaves the tangent by its own

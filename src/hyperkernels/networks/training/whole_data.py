@@ -11,8 +11,10 @@ from hyperkernels.networks.training.objective import Objective, Samples
 
 MOST_LM_PARAMETERS = 3000  # reals: SciPy factors this many quickly enough to answer Ctrl-C
 # The damping, as a share of the curvature's largest diagonal entry.
-_FIRST_DAMPING, _MOST_DAMPING = 1e-3, 1e6
+_LEAST_DAMPING, _FIRST_DAMPING, _MOST_DAMPING = 1e-16, 0.1, 1e6
 _DAMPING_STEP = 3
+_RESIDUALS_PER_PARAMETER, _LEAST_SAMPLES = 4, 64  # in the first estimate of the curvature
+_GOOD_GAIN = 0.9  # after a step that leaves more of the loss, the estimate takes twice the samples
 _MEMORY = 30  # of L-BFGS, in steps
 
 # It gets the loss at the weights that a step has reached, and says whether to go on.
@@ -48,6 +50,10 @@ class Landscape:
         loss = self.objective.standard_loss(self.samples, differentiating, by_batch=True)
         return loss + self.penalty(weights)
 
+    def height_and_slope(self, weights: Array) -> tuple[float, Array]:
+        height = self.height(weights, differentiating=True)
+        return height, _flat(self.objective.read("GRADIENT")) + self.decay * weights
+
     def accept(self, weights: Array, height: float, after_step: AfterStep) -> bool:
         self.reached = weights.copy()
         self.move_to(weights)
@@ -81,11 +87,10 @@ def _lbfgs(landscape: Landscape, steps: int, after_step: AfterStep) -> None:
     ceiling = start + 100 * (abs(start) + 1)
 
     def height_and_slope(weights: Array) -> tuple[float, Array]:
-        height = landscape.height(weights, differentiating=True)
-        slope = _flat(landscape.objective.read("GRADIENT"))
+        height, slope = landscape.height_and_slope(weights)
         if not (height < ceiling and np.isfinite(slope).all()):
             return ceiling, np.zeros_like(slope)  # the line search can step back from this
-        return height, slope + landscape.decay * weights
+        return height, slope
 
     def note(intermediate_result: Any) -> None:
         if not landscape.accept(intermediate_result.x, intermediate_result.fun, after_step):
@@ -103,25 +108,32 @@ def _lbfgs(landscape: Landscape, steps: int, after_step: AfterStep) -> None:
 
 
 def _levenberg_marquardt(landscape: Landscape, after_step: AfterStep) -> None:
-    """A trial costs little beside the curvature, so each step searches for its best damping."""
-    objective = landscape.objective
-    gauss_newton = objective.kernels.GaussNewton(objective.parameters, landscape.samples.kernel)
-    height, damping = landscape.height(landscape.reached), _FIRST_DAMPING
+    """The loss and its slope are always those of all the samples. The curvature is the costly part,
+    and a random share of them gives it well enough for as long as each step gains much.
+    """
+    objective, samples = landscape.objective, landscape.samples.kernel
+    residuals = math.prod(objective.graph.output.shape) * objective.graph.output.dim
+    count = max(_LEAST_SAMPLES, _RESIDUALS_PER_PARAMETER * len(landscape.reached) // residuals)
+    damping, shuffle = _FIRST_DAMPING, 0
     while True:
-        sums, best = gauss_newton.evaluate(), None
-        curvature = sums[:-1, :-1] + np.diag(landscape.decay / 2)
-        slope = sums[-1, :-1] + landscape.decay / 2 * landscape.reached
-        trial_damping = max(damping / _DAMPING_STEP, np.finfo(np.float64).eps)
-        while trial_damping < _MOST_DAMPING:
+        height, slope = landscape.height_and_slope(landscape.reached)
+        shuffle = shuffle + 1 if count < samples.count else 0
+        gauss_newton = objective.kernels.GaussNewton(objective.parameters, samples, count)
+        curvature = 2 * gauss_newton.evaluate(shuffle) + np.diag(landscape.decay)
+        del gauss_newton  # the next one needs as much memory
+        trial, trial_damping = math.inf, max(damping / _DAMPING_STEP, _LEAST_DAMPING)
+        while not trial < height and trial_damping < _MOST_DAMPING:
             step = _damped_step(curvature, slope, trial_damping)
             trial = math.inf if step is None else landscape.height(landscape.reached - step)
-            if trial < height:
-                best, height, damping = landscape.reached - step, trial, trial_damping
-            elif best is not None:
-                break
             trial_damping *= _DAMPING_STEP
-        if best is None or not landscape.accept(best, height, after_step):
+        if trial < height:
+            damping = trial_damping / _DAMPING_STEP
+            if not landscape.accept(landscape.reached - step, trial, after_step):
+                return
+        elif count >= samples.count:
             return
+        if not trial < _GOOD_GAIN * height:
+            count = min(2 * count, samples.count)
 
 
 def _damped_step(curvature: Array, slope: Array, damping: float) -> Any:

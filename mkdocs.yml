@@ -8,6 +8,7 @@ nav:
       - Activations: activations.md
       - Layers: layers.md
       - Training: training.md
+      - Signals: signals.md
       - Decision boundaries: boundaries.md
       - scikit-learn, PyTorch, Dask: adapters.md
   - Reference:

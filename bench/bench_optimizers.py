@@ -34,7 +34,8 @@ def outputs(xp, weights, x):
     return x
 
 
-def by_scipy(weights, x, y, goal, method):
+def by_scipy(weights, x, y, goal):
+    """Its default method. MINPACK's, method="lm", takes about five times as long."""
     start, unravel = ravel_pytree(weights)
     residuals = jax.jit(lambda p: (outputs(jnp, unravel(p), x) - y).ravel())
     one = jax.jacrev(lambda p, sample: outputs(jnp, unravel(p), sample))
@@ -48,7 +49,7 @@ def by_scipy(weights, x, y, goal, method):
 
     def run():
         with contextlib.suppress(Reached):
-            scipy.optimize.least_squares(checked, start, jacobian, method=method)
+            scipy.optimize.least_squares(checked, start, jacobian)
             raise AssertionError("it stopped short")
 
     return run
@@ -80,8 +81,7 @@ def by_torch(weights, x, y, goal, slice_size):
     return run
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("dtype, seed", [("float32", 10), ("float32", 11), ("float64", 12)])
 @pytest.mark.parametrize("algebra", SIZES)
 def test_levenberg_marquardt(compare, note, algebra, dtype, seed):
     rng, dim, sizes = np.random.default_rng(seed), hk.algebra(algebra).dim, SIZES[algebra]
@@ -105,7 +105,7 @@ def test_levenberg_marquardt(compare, note, algebra, dtype, seed):
     np.testing.assert_allclose(outputs(np, *problem[:2]), hk.parts(start(x))[:, 0], atol=1e-5)
     theirs = {f"torch-lm, {size}": by_torch(*problem, size) for size in (1000, SAMPLES)}
     if dtype == "float64":
-        theirs |= {f"scipy {method}": by_scipy(*problem, method) for method in ("trf", "lm")}
+        theirs["scipy"] = by_scipy(*problem)
     case = f"{algebra}, {dtype}, seed {seed}"
     times = compare("Levenberg–Marquardt", case, ours, theirs, rounds=1)
     ratios = ", ".join(f"{name}: {times[name] / times['ours']:.1f}" for name in theirs)

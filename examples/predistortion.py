@@ -23,10 +23,10 @@ def taps(channels, before, ahead, activation=None, bias=False):
     return hk.Conv(channels, bias, activation, kernel=before + 1 + ahead, padding=(before, ahead))
 
 
-def model(linear, units, bent, seed=0):
+def model(linear, units, bent):
     """A linear filter beside a bank of short bent ones. Each reads (before, ahead) samples."""
     both = hk.Sum([taps(1, *linear, bias=True)], [taps(units, *bent, "modrelu"), taps(1, 0, 0)])
-    return hk.Network([both], algebra="complex", inputs=x.shape[1:], seed=seed)
+    return hk.Network([both], algebra="complex", inputs=x.shape[1:], seed=0)
 
 
 def nmse(signal, wanted):
@@ -40,10 +40,8 @@ folder = parser.parse_args().folder
     (read(f"{part}_input"), read(f"{part}_output")) for part in ("train", "val", "test")
 )
 
-starts = [model((33, 6), 16, (8, 2), seed) for seed in range(3)]
-for start in starts:
-    start.fit(x, y, optimizer="lm", epochs=50, validation=(val_x, val_y))
-amplifier = min(starts, key=lambda net: nmse(net(val_x), val_y))
+amplifier = model((33, 6), 16, (8, 2))
+amplifier.fit(x, y, optimizer="lm", epochs=60, weight_decay=1e-5, validation=(val_x, val_y))
 error = nmse(amplifier(test_x), test_y)
 print(f"amplifier: {amplifier.parameter_count} real parameters, test NMSE {error:.2f} dB")
 

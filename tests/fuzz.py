@@ -12,7 +12,7 @@ import sys
 import time
 
 import numpy as np
-from generators import magnitude, random_activation, random_network
+from generators import magnitude, random_activation, random_convolutional, random_network
 from support import ALGEBRAS, numbers
 
 import hyperkernels as hk
@@ -53,10 +53,13 @@ def trial(seed):
     """The share that was proved in each sweep of one network."""
     rng = np.random.default_rng(seed)
     algebra, dtype = str(rng.choice(ALGEBRAS + FAVOURED)), [np.float32, np.float64][seed % 2]
-    origin, u, v = numbers(rng, algebra, (3, 2))
+    has_positions = rng.random() < 0.1
+    origin, u, v = numbers(rng, algebra, (3, 1, 6) if has_positions else (3, 2))
     size = magnitude(rng, *[(-1, 1), (1, 3), (-6, 12)][rng.choice(3, p=[0.45, 0.45, 0.1])])
     plane = hk.Plane(origin, u, v, size * rng.uniform(0.1, 1, 4) * [-1, 1, -1, 1])
-    if rng.random() < 0.5:
+    if has_positions:
+        net = random_convolutional(rng, algebra, dtype)
+    elif rng.random() < 0.5:
         net = thresholded_unit(rng, algebra, dtype, plane)
     else:
         net = random_network(rng, algebra, dtype)

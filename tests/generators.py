@@ -123,3 +123,14 @@ def random_network(rng, algebra, dtype):
         if join is hk.Concat:
             layers.insert(place + 1, random_layer(rng, algebra, dtype, 2 * units, units, None))
     return hk.Network(layers, readout)
+
+
+def random_convolutional(rng, algebra, dtype):
+    """It takes one channel of six positions."""
+    readout, outputs = random_readout(rng, algebra)
+    weight = numbers(rng, algebra, (3, 1, 3), dtype, magnitude(rng, -0.5, 1))
+    layers = [hk.Conv(weight, 1, random_activation(rng, algebra), fill=signed(rng, -1, 2))]
+    layers += [hk.BatchNorm()] * int(rng.integers(2))
+    layers += [rng.choice([hk.AvgPool, hk.MaxPool])(3), hk.Flatten()]
+    layers += [random_layer(rng, algebra, dtype, 6, outputs, None)]
+    return hk.Network(layers, readout, inputs=(1, 6))

@@ -37,10 +37,10 @@ def test_the_api_page_has_every_public_name():
     assert set(listed) - {"sklearn", "torch", "dask"} == set(hk.__all__)
 
 
-def write_amplifier_signals():
+def write_amplifier_signals(length):
     rng = np.random.default_rng(0)
-    for part in ("train", "test"):
-        x = rng.standard_normal((2000, 2)) @ [1, 1j]
+    for part in ("train", "val", "test"):
+        x = rng.standard_normal((length, 2)) @ [1, 1j]
         for side, signal in (("input", x), ("output", x / (1 + 0.1 * abs(x)))):
             np.savetxt(f"{part}_{side}.csv", hk.parts(signal), delimiter=",", header="I,Q")
 
@@ -58,7 +58,10 @@ def write_radar_image():
 def test_an_example_ends_in_a_picture(script, monkeypatch):
     arguments = {"huge_sweep": ["--side", "2048"], "amplifier": [".", "--skip-torch"]}
     if script.stem == "amplifier":
-        write_amplifier_signals()
+        write_amplifier_signals(2000)
+    if script.stem == "predistortion":
+        write_amplifier_signals(200)
+        arguments["predistortion"] = ["."]
     if script.stem == "radar":
         write_radar_image()
         arguments["radar"] = [".", "--epochs", "20"]

@@ -193,6 +193,22 @@ def test_python_exits_cleanly_while_a_daemon_thread_is_in_a_kernel(call):
     assert run_python(code, OMP_NUM_THREADS="2") == "True"
 
 
+@pytest.mark.parametrize("loss", ["None", "lambda a, b: (0, a)"])
+def test_a_daemon_threads_fit_may_outlast_python(loss):
+    """A C library that is slow to exit leaves the thread time for many more batches."""
+    code = f"""
+        import ctypes, threading, numpy as np, hyperkernels as hk
+        libc, started = ctypes.CDLL(None), threading.Event()
+        libc.__cxa_atexit(libc.usleep, ctypes.c_void_p(300_000), None)
+        net = hk.Network.mlp("complex", [1, 400, 400, 4], seed=0)
+        x, y = np.ones((2048, 1)), np.arange(2048) % 4
+        options = dict(loss={loss}, epochs=10**6, batch_size=2048, learning_rate=0)
+        threading.Thread(target=lambda: net.fit(x, y, **options), daemon=True).start()
+        print(started.wait(0.3))
+    """
+    assert run_python(code, OMP_NUM_THREADS="2") == "False"
+
+
 @pytest.mark.parametrize("threads", [1, 2])
 def test_ctrl_c_is_answered_within_half_a_second(threads):
     """In CPU time, which other work on the machine does not stretch.

@@ -131,12 +131,12 @@ def test_damage_gives_an_error_or_the_same_model(tmp_path, rng):
         assert_same(net, loaded)
 
 
-RELEASED = Path(__file__).parent / "models_v1"
+RELEASED = sorted(p for p in Path(__file__).parent.glob("models_v*/*") if p.stem != "expected")
 
 
-@pytest.mark.parametrize("name", sorted({p.stem for p in RELEASED.iterdir()} - {"expected"}))
-def test_released_files_open_whole(tmp_path, name):
-    expected, old = np.load(RELEASED / "expected.npz"), hk.load(RELEASED / f"{name}.npz")
+@pytest.mark.parametrize("path", RELEASED, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_released_files_open_whole(tmp_path, path):
+    expected, old, name = np.load(path.with_stem("expected")), hk.load(path), path.stem
     old.save(tmp_path / "again")
     for net in (old, hk.load(tmp_path / "again")):
         x = hk.array(expected[f"{name}.x"], net.algebra)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from designs import DESIGNS, Reference, build
-from support import assert_close, numbers
+from support import assert_close, numbers, run_python
 from threadpoolctl import threadpool_limits
 
 import hyperkernels as hk
@@ -250,6 +250,33 @@ def test_lms_memory_does_not_grow_with_the_samples(rng, monkeypatch):
 def test_lm_refuses_what_it_cannot_do(rng, net, options, message):
     with pytest.raises(ValueError, match=message):
         net.fit(*problem(rng), optimizer="lm", **options)
+
+
+@pytest.mark.parametrize(
+    "optimizer, layers, shape",
+    [
+        ("lm", "hk.Dense(13, activation='tanh'), hk.Dense(200)", (20000, 12)),
+        ("lm", "hk.Conv(40, None, 'tanh', kernel=31), hk.Conv(1, kernel=31)", (1, 1, 10**6)),
+        ("lbfgs", "hk.Dense(2000, activation='tanh'), hk.Dense(2000)", (9000, 12)),
+    ],
+)
+def test_ctrl_c_is_answered_within_half_a_second(optimizer, layers, shape):
+    """Time is the process's own, so load cannot matter."""
+    code = f"""
+        import signal, time, numpy as np, scipy.optimize, hyperkernels as hk
+        x = np.random.default_rng(0).standard_normal({shape}, "f4")
+        net = hk.Network([{layers}], inputs=x.shape[1:], seed=0)
+        y = np.sin(net(x))
+        signal.signal(signal.SIGPROF, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_PROF, 1)
+        start = time.process_time()
+        try:
+            net.fit(x, y, optimizer={optimizer!r})
+        except KeyboardInterrupt:
+            print(time.process_time() - start - 1)
+        assert np.isfinite(net(x[:2])).all()
+    """
+    assert float(run_python(code, OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")) < 0.5
 
 
 def signal_network(shape):

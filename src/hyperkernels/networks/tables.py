@@ -39,7 +39,8 @@ def require_columns(table: Any, wanted: tuple[str, ...] | None) -> None:
 def require_finite_table(name: str, table: Any, parts: Array, axis: int, suspects: Array) -> None:
     """Of the columns or channels on this axis, the suspect ones. The error names a frame's."""
     for column in np.flatnonzero(suspects):
-        where = f"column {_label(table, column)!r} of " * (is_frame(table) or len(suspects) > 1)
+        kind = "column" if axis == -2 else "channel"
+        where = f"{kind} {_label(table, column)!r} of " * (is_frame(table) or len(suspects) > 1)
         require_finite(where + name, np.moveaxis(parts, axis, 0)[column])
 
 
@@ -50,5 +51,6 @@ def _label(table: Any, column: Any) -> Any:
 def first_gap(table: Any, sample: Array) -> str:
     """Words that name a column in which one sample is not finite, if there is one."""
     for column in np.flatnonzero(~np.isfinite(sample).reshape(len(sample), -1).all(axis=1))[:1]:
-        return f"its column {_label(table, column)!r} holds NaN or infinity"
+        kind = "column" if sample.ndim == 2 else "channel"
+        return f"its {kind} {_label(table, column)!r} holds NaN or infinity"
     return "the network overflows there"

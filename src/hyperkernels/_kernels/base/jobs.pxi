@@ -140,7 +140,8 @@ cdef class Job(Arena):
         add_atomically(&self.nanoseconds, <Size>(1e9 * (openmp.omp_get_wtime() - start)), RELAXED)
 
     cdef void spread(self, Size count) noexcept nogil:
-        cdef bint alone = self.threads == 1 or count == 1
+        # Once Python 3.11 has ended, Cython's way into a parallel region aborts the process.
+        cdef bint alone = self.threads == 1 or count == 1 or not is_python_running()
         cdef double start = 0 if alone else openmp.omp_get_wtime()
         self.claimed = self.idle = self.nanoseconds = 0
         if alone or (is_crowded(start) and not self.is_long):

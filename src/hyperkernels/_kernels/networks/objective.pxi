@@ -182,7 +182,8 @@ cdef class Objective(Job):
 
     cdef void conclude(self, Move move) noexcept nogil:
         if move.kind == OUTPUT_MOVE:
-            if not self.batch.skips_loss:
+            self.stopped |= not is_python_running()
+            if not (self.batch.skips_loss or self.stopped):
                 self.losses[0] = self.exchange.ask(self.round.length, self)
                 self.losses[0] *= <double>self.round.length / self.batch.count
             return

@@ -40,7 +40,7 @@ class Conv(WeightedLayer):
         weight: (outputs, inputs / groups, *kernel), in any algebra; or the number of output
             channels, for which the network draws weights.
         bias: (outputs,) or one number; 0 by default. False means none.
-        activation: A name or an `hk.activation`; the identity by default.
+        activation: A name, a function or an `hk.activation`; the identity by default.
         kernel: Its size, if `weight` is a number.
         stride: The step between windows.
         padding: "same" gives ⌈n / stride⌉ positions, with any odd element of padding at the end.

@@ -25,7 +25,7 @@ class Dense(WeightedLayer):
         weight: (outputs, inputs), in any algebra; or the number of outputs, for which the network
             draws weights.
         bias: (outputs,) or one number; 0 by default. False means none, and `.bias` is then None.
-        activation: A name or an `hk.activation`; the identity by default.
+        activation: A name, a function or an `hk.activation`; the identity by default.
         normalize: Divide each sample's net inputs by √(their mean squared length + 1e-6) before
             the activation.
         trainable: Whether `fit` may change this layer.

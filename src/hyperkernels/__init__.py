@@ -28,10 +28,12 @@ from hyperkernels.algebras.hyperbolic import (
 from hyperkernels.algebras.numpy_api import concatenate, stack
 from hyperkernels.algebras.products import matmul, multiply, multiply_add
 from hyperkernels.boundaries.curves import Curve
+from hyperkernels.boundaries.distances import Distances, boundary_distance
 from hyperkernels.boundaries.fields import Field, field
 from hyperkernels.boundaries.geometry import boundary_angle, boundary_normals
 from hyperkernels.boundaries.planes import Plane
 from hyperkernels.boundaries.regions import Regions
+from hyperkernels.boundaries.searches import find_class
 from hyperkernels.boundaries.sweeps import ManyRegions, sweep, sweep_many
 from hyperkernels.networks.files.archive import ModelFileError
 from hyperkernels.networks.files.loading import load
@@ -62,6 +64,7 @@ __all__ = [
     "Conv",
     "Curve",
     "Dense",
+    "Distances",
     "DivergenceError",
     "Dropout",
     "Field",
@@ -87,6 +90,7 @@ __all__ = [
     "algebra",
     "array",
     "boundary_angle",
+    "boundary_distance",
     "boundary_normals",
     "build_info",
     "concatenate",
@@ -94,6 +98,7 @@ __all__ = [
     "delay_line",
     "exp",
     "field",
+    "find_class",
     "from_idempotent",
     "from_matrix",
     "from_polar",

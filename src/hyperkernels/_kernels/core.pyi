@@ -39,6 +39,12 @@ class Rule:
         self, *, kind: int, planes: int, constants: _Array | None, owners: _Array | None
     ) -> None: ...
 
+class LeadBounder:
+    def __init__(
+        self, model: Model, rule: Rule, axes: _Array, is_ball: bool, directions: int
+    ) -> None: ...
+    def bound(self, centres: _Array, radii: _Array, halves: _Array, out: _Array) -> None: ...
+
 class Samples:
     count: int
     def __init__(
@@ -90,6 +96,7 @@ class Epochs:
 
 class Limits(Protocol):
     MAX_DIM: int
+    MAX_DIRECTIONS: int
     MAX_PIECES: int
     MAX_TERMS: int
 
@@ -102,6 +109,7 @@ class Kernels(Limits, Protocol):
     Exchange: type[Exchange]
     GaussNewton: type[GaussNewton]
     FormulaActivator: type[FormulaActivator]
+    LeadBounder: type[LeadBounder]
     Model: type[Model]
     Objective: type[Objective]
     Parameters: type[Parameters]

@@ -16,7 +16,7 @@ cdef struct Bounder:
     # A packed network, ready to enclose. Parcels are in planes.
     Packed model
     const Lanes** bounds  # of each operation
-    Size directions
+    Size directions  # at most
     bint by_component
     Parcel values
     Parcel notes
@@ -74,6 +74,8 @@ cdef struct Blocks:
     Size capacity
     Size count
     Size picture
+    Size directions  # that are in use
+    Size ball
 
 
 cdef inline Lanes* piece_of(const Blocks* blocks, Parcel planes) noexcept nogil:
@@ -92,9 +94,16 @@ cdef inline Pass pass_of(const Blocks* blocks) noexcept nogil:
     return p
 
 
+cdef inline Enclosure enclosure_on(const Blocks* blocks, Tile centre) noexcept nogil:
+    cdef const Bounder* b = blocks.bounder
+    cdef Enclosure e = enclosure_at(centre, b.directions, b.by_component)
+    e.directions, e.ball = blocks.directions, blocks.ball
+    return e
+
+
 cdef inline Enclosure enclosure_in(const Blocks* blocks, Size value) noexcept nogil:
     cdef Pass p = pass_of(blocks)
-    return enclosure_at(value_in(&p, value), blocks.bounder.directions, blocks.bounder.by_component)
+    return enclosure_on(blocks, value_in(&p, value))
 
 
 cdef void step_enclosure(const Blocks* blocks, Size k) noexcept nogil:
@@ -103,7 +112,7 @@ cdef void step_enclosure(const Blocks* blocks, Size k) noexcept nogil:
     cdef Visit v
     cdef void* op = see_values(&p, k, &v)
     cdef Enclosure x[MAX_SOURCES]
-    cdef Enclosure y = enclosure_at(v.y, b.directions, b.by_component)
+    cdef Enclosure y = enclosure_on(blocks, v.y)
     cdef bint merges = b.by_component and not (<Operation>op).keeps_components
     cdef Lanes* merged = piece_of(blocks, b.merged)
     cdef int j
@@ -111,14 +120,14 @@ cdef void step_enclosure(const Blocks* blocks, Size k) noexcept nogil:
     permit_bytes(v.notes, (b.notes.stop - b.notes.start) * v.capacity * sizeof(Lanes))
     permit_bytes(v.room, (b.room.stop - b.room.start) * v.capacity * sizeof(Lanes))
     for j in range((<Operation>op).source_count):
-        x[j] = enclosure_at(v.x[j], b.directions, b.by_component)
+        x[j] = enclosure_on(blocks, v.x[j])
         if merges:
             merge_radii(&x[j], merged)
             merged += plane_size(&v.x[j])
     y.by_component = x[0].by_component
     if (<Operation>op).in_place:
         if v.y.data != v.x[0].data:
-            copy(v.y.data, v.x[0].data, (1 + b.directions) * tile_size(&v.y))
+            copy(v.y.data, v.x[0].data, (1 + y.directions) * tile_size(&v.y))
         if y.radius != x[0].radius:
             copy(y.radius, x[0].radius, radius_size(&y))
         x[0], v.x[0] = y, v.y

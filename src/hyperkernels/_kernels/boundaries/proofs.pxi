@@ -90,23 +90,28 @@ cdef void enclose_leads(
         )
 
 
-cdef inline Lanes least_lead(
+cdef inline void read_own(
     const Readout* r, const Enclosure* e, Size i, Lanes number, Lanes* own
 ) noexcept nogil:
-    """By how much the winner at the centre leads at the block's worst point; NaN if unknown.
-
-    `own` takes the winner's centre, directions and radius, which are 0 for the lead of a bit.
-    """
-    cdef Size j, t, at, size = tile_size(&e.centre), last = enclosure_tiles(e.directions) - 1
-    cdef const Lanes* tiles = e.centre.data
-    cdef Lanes least = INFINITE, lead, loss
+    """One class's centre, directions and radius, which are 0 for the lead of a bit."""
+    cdef Size j, t, size = tile_size(&e.centre), tiles = enclosure_tiles(e.directions)
     cdef Mask wins
-    fill(own, last + 1, 0)
+    fill(own, tiles, 0)
     if not reads_bits(r):
         for j in range(r.planes):
             wins = number == <real>j
-            for t in range(last + 1):
-                own[t] = select(wins, tiles[t * size + j * e.centre.width + i], own[t])
+            for t in range(tiles):
+                own[t] = select(wins, e.centre.data[t * size + j * e.centre.width + i], own[t])
+
+
+cdef inline Lanes least_lead(
+    const Readout* r, const Enclosure* e, Size i, Lanes number, Lanes* own
+) noexcept nogil:
+    """By how much the winner at the centre leads at the block's worst point; NaN if unknown."""
+    cdef Size j, t, at, size = tile_size(&e.centre), last = enclosure_tiles(e.directions) - 1
+    cdef const Lanes* tiles = e.centre.data
+    cdef Lanes least = INFINITE, lead, loss
+    read_own(r, e, i, number, own)
     for j in range(r.planes):
         at = j * e.centre.width + i
         loss = own[last] + e.radius[at]
@@ -120,15 +125,19 @@ cdef inline Lanes least_lead(
 
 
 cdef inline Size proof_planes(const Readout* r, Size directions) noexcept nogil:
-    """The room that `prove` needs: the evidence's enclosure, and the winner's."""
-    return enclosure_tiles(directions) * (r.planes + 1)
+    """The room that `prove` needs: the evidence's enclosure, the winner's, and the sizes."""
+    return enclosure_tiles(directions) * (r.planes + 1) + 1
 
 
-cdef void prove(const Readout* r, Enclosure* y, Lanes* room, Lanes* labels) noexcept nogil:
-    """Each block's class, or UNDEFINED where none is proved."""
+cdef Enclosure enclose_evidence(
+    const Readout* r, Enclosure* y, Lanes* room, Lanes* numbers, Lanes* sizes
+) noexcept nogil:
+    """Where `numbers` is UNDEFINED, it gets the winner at the centre. Codes' leads are over it.
+
+    `sizes` stays finite only if every output does, all over the block.
+    """
     cdef Size i, unit, width = y.centre.width
     cdef Enclosure evidence = enclosure_at(Tile(room, 1, r.planes, width), y.directions, False)
-    cdef Lanes* own = evidence.radius + r.planes * width
     cdef bint reads_components = r.kind in (REAL_READOUT, SIGN_READOUT, QUADRANT_READOUT)
     cdef const Lanes* centre = read_evidence(r, &y.centre, room, FOR_ORDER)
     if centre != room:
@@ -137,26 +146,40 @@ cdef void prove(const Readout* r, Enclosure* y, Lanes* room, Lanes* labels) noex
         merge_radii(y, y.radius)
     cdef Enclosure outputs = by_radius(y)
     for i in range(width):
-        labels[i] = 0  # stays finite only if every output does, all over the block
+        numbers[i] = select(numbers[i] < 0, winner(r, room + i, width), numbers[i])
+        sizes[i] = 0
         for unit in range(outputs.centre.units):
-            labels[i] = labels[i] + size_of(&outputs, unit * width + i)
+            sizes[i] = sizes[i] + size_of(&outputs, unit * width + i)
     if reads_components:
         enclose_components(y, &evidence)
     elif r.kind == MODULUS_READOUT:
         enclose_lengths(y, &evidence)
-    elif r.kind != NEAREST_READOUT:
-        fill(labels, width, <real>UNDEFINED)
-        return
-    cdef Lanes number
+    elif r.kind == NEAREST_READOUT:
+        for i in range(width):
+            enclose_leads(codes_of(r, &y.centre), y, i, numbers[i], &evidence)
+    else:
+        fill(sizes, width, INFINITE)
+    return evidence
+
+
+cdef Enclosure prove(const Readout* r, Enclosure* y, Lanes* room, Lanes* labels) noexcept nogil:
+    """Each block's class, or UNDEFINED where none is proved. Returns the evidence's enclosure."""
+    cdef Size i, j, width = y.centre.width
+    cdef Lanes* sizes = room + (proof_planes(r, y.directions) - 1) * width
+    fill(labels, width, <real>UNDEFINED)
+    cdef Enclosure evidence = enclose_evidence(r, y, room, labels, sizes)
+    cdef Lanes* own = evidence.radius + r.planes * width
     for i in range(width):
-        number = winner(r, room + i, width)
-        if r.kind == NEAREST_READOUT:
-            enclose_leads(codes_of(r, &y.centre), y, i, number, &evidence)
+        for j in range(r.planes):
+            evidence.radius[j * width + i] = select(
+                sizes[i] < INFINITE, evidence.radius[j * width + i], INFINITE
+            )
         labels[i] = select(
-            (labels[i] < INFINITE) & (least_lead(r, &evidence, i, number, own) > 0),
-            number, <real>UNDEFINED
+            (sizes[i] < INFINITE) & (least_lead(r, &evidence, i, labels[i], own) > 0),
+            labels[i], <real>UNDEFINED
         )
     name_owners(r, labels, width)
+    return evidence
 
 
 def enclose(
@@ -171,7 +194,7 @@ def enclose(
     cdef Arena arena = Arena()
     cdef Size count = cnp.PyArray_DIM(given, 0), width = ceil_div(count, WIDTH)
     cdef const Bounder* b = make_bounder(model.pack(arena), directions, by_component, arena)
-    cdef Blocks blocks = Blocks(b, arena.vectors(b.size * width), width, count, 0)
+    cdef Blocks blocks = Blocks(b, arena.vectors(b.size * width), width, count, 0, directions, 0)
     cdef Enclosure e = enclosure_in(&blocks, 0)
     cdef Tile planes = e.centre, proved = row_tile(arena.vectors(width), 1, count)
     cdef Readout r

@@ -1,11 +1,14 @@
-# Sweeps: bound a block of the grid, fill it if one class provably wins, and otherwise split it.
-# What is left goes pixel by pixel through the same queue as a dense sweep.
+# Sweeps: bound a block of the grid, fill it if one class provably wins, and otherwise split it or
+# decide its pixels by its affine model. What is left
+# goes pixel by pixel through the same queue as a dense sweep.
 #
 # Uses:
 #   boundaries/bounds: favours_components make_bounder run_enclosure
 #   boundaries/pixels: Picture Queue QueuePlan Rectangle enqueue flush label_bare_neuron paint
 #     plan_queue queue_at
 #   boundaries/proofs: proof_planes prove
+#   boundaries/strips: Line MOST_LINES MOST_STRIP_SIDE is_undecided list_lines midpoint
+#     paint_by_lines
 #   networks/model: Model output_form
 #   networks/plan: planes_in
 #   networks/readouts: Rule UNDEFINED
@@ -18,10 +21,11 @@ cdef enum:
     PIXEL_RUN_CYCLES = 10000000  # between two checks for Ctrl-C
     PIXEL_OVERHEAD = 8  # cycles, for a vector of pixels
     BLOCK_OVERHEAD = 80  # cycles, for one block
+    LINE_CYCLES = 2  # for a pixel that a block's affine model is tried on
     LEAST_BOUNDS = 640  # a picture that costs fewer bounds than this is swept densely
     LARGE_BLOCK = 32  # splits: a block that costs this many is always split
     # Tasks are squares between these sides, or for a dense sweep bands of these sizes.
-    LARGEST_SQUARE = 512
+    LARGEST_SQUARE = MOST_STRIP_SIDE
     SMALLEST_SQUARE = 64
     LEAST_SQUARES = 16
     BAND_COLUMNS = 4096
@@ -64,20 +68,13 @@ cdef SweepPlan plan_sweep(const Picture* p) noexcept nogil:
     return plan
 
 
-cdef inline void midpoint(
-    const real* axis, Size first, Size count, real* centre, real* half
-) noexcept nogil:
-    cdef real low = axis[first], high = axis[first + count - 1]
-    centre[0] = 0.5 * low + 0.5 * high
-    half[0] = max(high - centre[0], centre[0] - low) * (1 + 2 * EPSILON)  # rounded up
-
-
-cdef void prove_blocks(
+cdef Enclosure prove_blocks(
     const Picture* p, const Rectangle* rectangles, Size count, const SweepPlan* plan,
     Lanes* scratch, Lanes* labels
 ) noexcept nogil:
     cdef Blocks blocks = Blocks(
-        p.bounder, carved(scratch, plan.enclosures), BOUND_WIDTH, count, p.index
+        p.bounder, carved(scratch, plan.enclosures), BOUND_WIDTH, count, p.index,
+        PLANE_DIRECTIONS, 0
     )
     cdef Enclosure e = enclosure_in(&blocks, 0)
     cdef Size i, second = e.centre.width * WIDTH
@@ -91,7 +88,7 @@ cdef void prove_blocks(
         midpoint(p.xs, r.column, r.columns, centres + i, across + i)
         midpoint(p.ys, r.row, r.rows, centres + second + i, down + i)
     e = run_enclosure(&blocks)
-    prove(&p.readout, &e, carved(scratch, plan.proof), labels)
+    return prove(&p.readout, &e, carved(scratch, plan.proof), labels)
 
 
 cdef inline Size push_parts(Rectangle* stack, Rectangle r, Size pieces) noexcept nogil:
@@ -159,6 +156,18 @@ cdef class SweepJob(Job):
                 queue.unchecked = 0
                 self.should_stop(scratch, self.task_count)
 
+    cdef void evaluate_strip(self, Queue* queue, Rectangle r, Lanes* scratch) noexcept nogil:
+        cdef Size row, column, first, stop = r.column + r.columns
+        for row in range(r.row, r.row + r.rows):
+            column = r.column
+            while column < stop:
+                first = column
+                while column < stop and is_undecided(queue.picture, row, column):
+                    column += 1
+                if column > first:
+                    self.evaluate(queue, Rectangle(row, first, 1, column - first), scratch)
+                column += 1
+
     cdef int64_t subdivide(
         self, Queue* queue, Rectangle whole, const SweepPlan* plan, Lanes* scratch
     ) noexcept nogil:
@@ -166,28 +175,38 @@ cdef class SweepJob(Job):
         cdef Rectangle* stack = <Rectangle*>carved(scratch, plan.stack)
         cdef Rectangle blocks[BLOCK_LANES]
         cdef Lanes labels[BOUND_WIDTH]
-        cdef double split_cost = 4 * block_cycles(p) / pixel_cycles(p), area  # in pixels
+        cdef Line lines[MOST_LINES]
+        cdef Enclosure evidence
+        cdef double split_cost = 4 * block_cycles(p) / pixel_cycles(p)  # in pixels
         cdef double credit = FIRST_CREDIT * whole.rows * whole.columns
-        cdef Size i, count, size = push_parts(stack, whole, 4)
+        cdef Size i, count, area, left, size = push_parts(stack, whole, 4)
         cdef int64_t proved = 0
-        cdef int label
+        cdef int label, line_count
         while size and not self.should_stop(scratch, self.task_count):
             count = min(size, <Size>BLOCK_LANES)
             size -= count
             memcpy(blocks, stack + size, count * sizeof(Rectangle))
-            prove_blocks(p, blocks, count, plan, scratch, labels)
+            evidence = prove_blocks(p, blocks, count, plan, scratch, labels)
             for i in range(count):
                 label = <int>(<real*>labels)[i]
-                area = blocks[i].rows * blocks[i].columns
+                area = left = blocks[i].rows * blocks[i].columns
                 if label != UNDEFINED:
                     paint(p, blocks[i], label)
-                    proved += <int64_t>area
-                    credit += EARNED_CREDIT * area
-                elif area > (SMALL_BLOCK if credit > 0 else <double>LARGE_BLOCK) * split_cost:
+                    left = 0
+                elif area * LINE_CYCLES < 4 * block_cycles(p):
+                    line_count = list_lines(&p.readout, &evidence, i, lines)
+                    if line_count:
+                        left = paint_by_lines(p, blocks[i], lines, line_count)
+                if left > (SMALL_BLOCK if credit > 0 else <double>LARGE_BLOCK) * split_cost:
                     credit -= split_cost
                     size += push_parts(stack + size, blocks[i], 2)
-                else:
+                    continue
+                proved += area - left
+                credit += EARNED_CREDIT * (area - left)
+                if left == area:
                     self.evaluate(queue, blocks[i], scratch)
+                elif left:
+                    self.evaluate_strip(queue, blocks[i], scratch)
         return proved
 
     cdef int add_pictures(self, Picture* pictures, group, bint proving) except -1:

@@ -5,10 +5,12 @@
 #   activations/curves: STEP
 #   activations/lifts: AXIS_PLANE Activation HYPERBOLIC_LIFT Lift RADIAL_LIFT SPLIT_LIFT Stretch
 #     activate_stretch slope_planes suits
-#   activations/margins: REMAINDER_MARGIN ROOT_TWO_ABOVE SLOPE_ROUNDINGS length_floor within_range
+#   activations/margins: REMAINDER_MARGIN ROOT_TWO_ABOVE SLOPE_ROUNDINGS SUM_MARGIN length_floor
+#     within_range
 #   activations/partition_bounds: largest_anchor rounding_factor
 #   activations/remainders: Surroundings activation_gain activation_remainder
 #   activations/slopes: apply_slopes shift_gradient
+#   operations/chords: Chord chord_of has_chord
 #   operations/enclosures: Enclosure PLANE_DIRECTIONS by_radius centre_length direction is_like
 #     known_as part_reach reach_of
 #   operations/operation: CHANNELWISE Element Operation Span Strip Visit in_planes multiply_span
@@ -59,7 +61,7 @@ cdef class ActivationOperation(Operation):
         self.keeps_components = self.f.lift == SPLIT_LIFT
         self.bound_room_size = dim * units
         self.cycles = units * activation_cycles(self.f, dim)
-        self.bound_cycles = 6 * self.cycles + 15 * dim * units
+        self.bound_cycles = (0 if has_chord(self.f) else 6 * self.cycles) + 15 * dim * units
 
     cdef inline Stretch stretch_of(self, const Visit* v, const Tile* tile) noexcept nogil:
         cdef Span span = vectors_in(v.band, self.form, tile.width)
@@ -116,6 +118,10 @@ cdef class ActivationOperation(Operation):
 
     cdef void enclose(self, Visit* v, Enclosure* x, Enclosure* y) noexcept nogil:
         cdef Enclosure e = by_radius(y)
+        if has_chord(self.f):
+            self.follow_chords(v, e)
+            self.carry_directions(v, x, y)
+            return
         copy(self.bound_room(v), v.y.data, tile_size(&v.y))
         self.forward(v)
         if is_like(&e, 1, PLANE_DIRECTIONS):
@@ -125,6 +131,26 @@ cdef class ActivationOperation(Operation):
         else:
             self.widen(v, e)
         self.carry_directions(v, x, y)
+
+    cdef void follow_chords(self, const Visit* v, Enclosure e) noexcept nogil:
+        """The new centres, radii and slopes, from the old directions."""
+        cdef Size i, at, n = plane_size(&e.centre)
+        cdef Lanes* slopes = self.slopes_of(v)
+        cdef Lanes gain, squares, reach
+        cdef Chord chord
+        cdef int c
+        for i in range(n):
+            gain = 0
+            squares = 0
+            for c in range(e.centre.dim):
+                at = c * n + i
+                reach = SUM_MARGIN * (part_reach(&e, at) + e.radius[i])
+                chord = chord_of(self.f.curve, e.centre.data[at], reach)
+                e.centre.data[at] = chord.value
+                slopes[at] = chord.slope
+                gain = at_least(gain, fabs(chord.slope))
+                squares = fma(chord.stray, chord.stray, squares)
+            e.radius[i] = fma(SUM_MARGIN, fma(gain, e.radius[i], sqrt(squares)), length_floor())
 
     cdef inline void widen(self, const Visit* v, Enclosure e) noexcept nogil:
         """The new radii, from the new centres and the old directions.

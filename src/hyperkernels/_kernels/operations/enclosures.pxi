@@ -8,7 +8,7 @@
 # Uses:
 #   activations/margins: SUM_MARGIN length_floor within_range
 
-cdef enum:
+cpdef enum:
     PLANE_DIRECTIONS = 2
     MAX_DIRECTIONS = 4096  # so that SUM_MARGIN covers a sum over them
 
@@ -21,6 +21,7 @@ cdef extern from *:
 cdef struct Enclosure:
     Tile centre  # followed by a tile for each direction
     Size directions
+    Size ball  # of the first directions, whose t lie in the unit ball and not just in its box
     Lanes* radius  # of each number, or with `by_component` of each component
     bint by_component
 
@@ -32,6 +33,7 @@ cdef inline Size enclosure_tiles(Size directions) noexcept nogil:
 cdef inline Enclosure enclosure_at(Tile centre, Size directions, bint by_component) noexcept nogil:
     cdef Enclosure e
     e.centre, e.directions, e.by_component = centre, directions, by_component
+    e.ball = 0
     e.radius = centre.data + (1 + directions) * tile_size(&centre)
     return e
 
@@ -54,13 +56,13 @@ cdef inline Enclosure by_radius(const Enclosure* e) noexcept nogil:
 
 
 cdef inline bint is_like(const Enclosure* e, int dim, Size directions) noexcept nogil:
-    return e.centre.dim == dim and e.directions == directions
+    return e.centre.dim == dim and e.directions == directions and not e.ball
 
 
 cdef inline Enclosure known_as(const Enclosure* e, int dim, Size directions) noexcept nogil:
     """Given constants for which `is_like` holds, this lets the compiler unroll the loops below."""
     cdef Enclosure same = e[0]
-    same.centre.dim, same.directions = dim, directions
+    same.centre.dim, same.directions, same.ball = dim, directions, 0
     return same
 
 
@@ -81,15 +83,25 @@ cdef void repeat_radii(Enclosure* e) noexcept nogil:
     e.by_component = True
 
 
+cdef inline real ball_floor(const Enclosure* e) noexcept nogil:
+    """Each square may underflow."""
+    return length_floor() * e.ball
+
+
 cdef inline Lanes linear_reach(const Enclosure* e, Size i) noexcept nogil:
     """How far the directions carry number i. Two span a parallelogram, whose far point is a corner.
 
-    The directions' lengths therefore add up to √2 reaches at most, as the rounding budgets assume.
+    Those of a ball reach no farther than the root of all their squares. So the lengths, each times
+    its |t|, add up to √2 reaches at most, as the rounding budgets assume.
     """
     cdef Size d = 0, n = plane_size(&e.centre), size = tile_size(&e.centre)
     cdef const Lanes* first = direction(e, 0) + i
     cdef Lanes total = 0, squares, cross, u, v
     cdef int c
+    if e.ball:
+        total = scaled_length(first, e.ball * e.centre.dim, n, 1) + ball_floor(e)
+        first += e.ball * size
+        d = e.ball
     while d + 2 <= e.directions:
         squares = 0
         cross = 0
@@ -122,6 +134,8 @@ cdef inline Lanes part_reach(const Enclosure* e, Size at) noexcept nogil:
     """How far the directions carry one component."""
     cdef Size d, size = tile_size(&e.centre)
     cdef Lanes total = 0
-    for d in range(e.directions):
+    if e.ball:
+        total = scaled_length(direction(e, 0) + at, e.ball, size, 1) + ball_floor(e)
+    for d in range(e.ball, e.directions):
         total = total + fabs(e.centre.data[(1 + d) * size + at])
     return total

@@ -198,6 +198,7 @@ cdef class Operation(Arena):
     cdef int parameter_count
     cdef Parameter parameters[MAX_PARAMETERS]
     cdef bint trainable
+    cdef bint is_affine
     cdef int trained_count  # of the parameters, from the first; the rest are constants
 
     # In place, y already holds x[0], dy holds dx[0] for `tangent`, and dx[0] holds dy for
@@ -223,6 +224,7 @@ cdef class Operation(Arena):
         if len(node.sources) != sources:
             raise ValueError(f"{node.kind} takes {sources} values, got {len(node.sources)}")
         self.node, self.source_count, self.trainable = node, sources, node.trainable
+        self.is_affine = node.is_affine
         self.trained_count = len(node.names) if self.trainable else 0
         self.form = form_of(node.result.shape, node.result.dim)
         for k, source in enumerate(node.sources):

@@ -16,6 +16,15 @@ TRAINED = [
     ("hyperbolic", spirals, (32, 32, 32)),
     ("hyperbolic", qam, (64, 64)),
 ]
+# Half with Lee & Park's activations, and half with split ones.
+MIXED = [
+    ("complex", spirals, (32, 32), "exp_lrelu"),
+    ("complex", qam, (48, 48, 48), "cos_selu"),
+    ("complex", qam, (48, 40, 44), "cos_lrelu"),
+    ("complex", spirals, (48, 40, 44), "split_relu"),
+    ("hyperbolic", qam, (64, 64), "split_relu"),
+    ("complex", qam, (32, 32), "split_tanh"),
+]
 models = pytest.mark.parametrize("model", TRAINED, ids=lambda m: f"{m[0]}-{m[1].__name__}")
 
 
@@ -29,14 +38,11 @@ def against_dense(compare, group, case, net, n, plane=SQUARE, rounds=3):
     compare(group, case, lambda: hk.sweep(net, plane, n), dense, rounds)
 
 
-@models
-@pytest.mark.parametrize("n", [512, 1024, 4096, 16384])
+@pytest.mark.parametrize("model", MIXED, ids=title)
+@pytest.mark.parametrize("n", [512, 1024, 4096])
 def test_against_dense(compare, model, n):
-    if n < 16384 or model is TRAINED[0]:
-        rounds = 3 if n < 4096 else 1
-        against_dense(
-            compare, f"proved sweep, {n}²", title(model), trained(*model), n, rounds=rounds
-        )
+    case, rounds = f"{model[3]} {title(model)}", 3 if n < 1024 else 1
+    against_dense(compare, f"proved sweep, {n}²", case, trained(*model), n, rounds=rounds)
 
 
 @models

@@ -45,9 +45,11 @@ def qam(rng):
 
 
 @cache
-def trained(algebra, task, hidden):
+def trained(algebra, task, hidden, f=None):
     points, labels = task(np.random.default_rng(0))
     sizes = [1, *hidden, labels.max() + 1]
-    net = hk.Network.mlp(algebra, sizes, HIDDEN[algebra], normalize=False, seed=0)
+    net = hk.Network.mlp(
+        algebra, sizes, f or HIDDEN[algebra], normalize=None if f else False, seed=0
+    )
     net.fit(hk.array(hk.parts(points), algebra), labels, seed=0)
     return net

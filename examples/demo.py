@@ -1,4 +1,4 @@
-"""A digit classifier's decision regions, beside a hyperbolic neuron's."""
+"""The decision regions of a complex network, of a hyperbolic neuron and of a digit classifier."""
 
 import time
 
@@ -8,6 +8,12 @@ from sklearn.datasets import load_digits
 from sklearn.neural_network import MLPClassifier
 
 import hyperkernels as hk
+
+rng = np.random.default_rng(0)
+arm, radius = rng.integers(3, size=900), rng.uniform(0.1, 1.9, 900)
+z = radius * np.exp(1j * (2.5 * radius + 2 * np.pi / 3 * arm + 0.15 * rng.standard_normal(900)))
+spirals = hk.Network.mlp("complex", [1, 32, 32, 3], "exp_lrelu", seed=0)
+spirals.fit(z, arm, seed=0)
 
 pixels, digits = load_digits(return_X_y=True)
 mlp = MLPClassifier((64, 32), random_state=0).fit(pixels, digits)
@@ -26,15 +32,17 @@ theirs = mlp.predict(plane.at(regions.x[columns], regions.y[rows]))
 agreement = np.mean(regions.classes[regions.labels[rows, columns]] == theirs)
 print(f"agreement with scikit-learn's predict on 100,000 random pixels: {agreement:.3%}")
 
-figure, (left, right) = plt.subplots(1, 2, figsize=(11.5, 4.6), layout="constrained")
-regions.plot(left, samples=pixels[:300], labels=digits[:300], curves=True)
-left.set_title("MLPClassifier on the plane through a 3, a 5 and an 8")
+figure, (left, middle, right) = plt.subplots(1, 3, figsize=(14, 4.2), layout="constrained")
+hk.sweep(spirals, (-2, 2, -2, 2), 2048).plot(left, samples=z, labels=arm, curves=True)
+left.set(title="A complex network on three spirals", xlabel="Re z", ylabel="Im z")
+regions.plot(right, samples=pixels[:300], labels=digits[:300], curves=True)
+right.set_title("MLPClassifier, through a 3, a 5 and an 8")
 
 neuron = hk.Neuron(hk.hyperbolic(1, 2.4), classes=["0", "1", "u", "1 + u"])
 corners = hk.hyperbolic([1, -1, -1, 1], [1, 1, -1, -1])
 hk.sweep(neuron, (-2, 2, -2, 2)).plot(
-    right, samples=corners, labels=neuron.classify(corners), curves=True, normals=True, angle=True
+    middle, samples=corners, labels=neuron.classify(corners), curves=True, normals=True, angle=True
 )
-right.set_title("A hyperbolic neuron with weight 1 + 2.4u")
+middle.set_title("A hyperbolic neuron with weight 1 + 2.4u")
 figure.savefig("demo.png", dpi=110)
 print("saved demo.png")

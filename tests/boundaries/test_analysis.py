@@ -133,7 +133,7 @@ def test_sixteen_colours_are_shared_and_stable(ax):
     hk.sweep(nearest(codes), (0, 3, 0, 3), 4).plot(ax, samples=codes, labels=np.arange(16))
     colours = picture(ax)[0].swapaxes(0, 1).reshape(16, 4)
     assert len(np.unique(colours, axis=0)) == 16
-    assert np.array_equal(np.round(255 * ax.collections[0].get_facecolors()), colours)
+    assert np.allclose(255 * (0.65 + 0.35 * ax.collections[0].get_facecolors()), colours, atol=0.51)
     hk.sweep(nearest(codes), (2.9, 3, 2.9, 3), 4).plot(ax)
     assert (picture(ax)[0] == colours[15]).all()
 
@@ -153,7 +153,7 @@ def test_samples_fade_with_their_distance(ax):
     )
     r.plot(ax, samples=[[0, 0, 5], [1, 1, 1], [1, 0, 0]])
     far, near, on = ax.collections[0].get_facecolors()[:, 3]
-    assert far < 0.1 < near < on == 1
+    assert 0.25 < far < 0.35 < near < on == 1
 
 
 @pytest.mark.parametrize("classes", [None, [0, 1, 1, 0]])

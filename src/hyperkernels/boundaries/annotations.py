@@ -12,7 +12,7 @@ from hyperkernels.boundaries.sections import Section
 from hyperkernels.networks.levels import angle_between
 
 _MOST_MARKS = 12
-_ARROW = {"arrowstyle": "-|>", "color": "white", "lw": 1.6, "shrinkA": 0, "shrinkB": 0}
+_ARROW = {"arrowstyle": "-|>", "lw": 1.3, "shrinkA": 0, "shrinkB": 0}
 
 
 def _normals(section: Section, points: Array) -> Array:
@@ -60,7 +60,8 @@ def draw_normals(
         with np.errstate(invalid="ignore", divide="ignore"):
             steps = 0.11 * shown / np.linalg.norm(shown / size, axis=1, keepdims=True)
         for step in steps[np.isfinite(steps).all(axis=1)] if arrows else ():
-            ax.annotate("", point + step, point, arrowprops=_ARROW, annotation_clip=False)
+            arrow = _ARROW | {"color": ax.xaxis.label.get_color()}
+            ax.annotate("", point + step, point, arrowprops=arrow, annotation_clip=False)
         if angles and len(shown) == 2:
             away = np.where(np.nansum(steps, axis=0) > 0, -1, 1)
             ax.annotate(

@@ -1,6 +1,7 @@
 """Sweeps of other libraries' models and of plain functions, a chunk of pixels at a time."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,31 +13,31 @@ from hyperkernels.algebras.algebra import REAL
 from hyperkernels.algebras.gate import Numbers
 from hyperkernels.algebras.hyperarray import HyperArray
 from hyperkernels.boundaries import estimators, torch_modules
+from hyperkernels.boundaries.pipelines import UnknownStepError, estimator_network
 from hyperkernels.boundaries.planes import Grid, Plane, plane_for
 from hyperkernels.networks.conversion import UnknownModuleError
 from hyperkernels.networks.labels import as_labels, distinct, encode, label_type
 from hyperkernels.networks.layers.dense import Dense
 from hyperkernels.networks.network import Network
+from hyperkernels.networks.tables import require_columns
 
 CHUNK_PIXELS, CHUNK_REALS = 2**14, 2**20
 MAX_FOUND_CLASSES = 2**16 - 1
 PROBE_POINTS = 2**12
 
 
-def as_network(model: Any) -> Network | None:
-    """The network that the kernels can run in this model's place, if there is one."""
+def converted(model: Any) -> Network:
+    """The network that the kernels can run in this model's place."""
     if isinstance(model, Network):
         return model
-    if type(model).__module__ == "hyperkernels.sklearn":
-        return getattr(model, "network_", None)
-    if type(model).__name__ == "MLPClassifier" and type(model).__module__.startswith("sklearn."):
-        return Network.from_sklearn(model)
-    if torch_modules.is_module(model):
-        try:
-            return Network.from_torch(model)
-        except UnknownModuleError:
-            return None
-    return None
+    return Network.from_torch(model) if torch_modules.is_module(model) else estimator_network(model)
+
+
+def as_network(model: Any) -> Network | None:
+    try:
+        return converted(model)
+    except (UnknownModuleError, UnknownStepError):
+        return None
 
 
 def swept_network(model: Any, threshold: float | None) -> Network | None:
@@ -63,6 +64,13 @@ def swept_network(model: Any, threshold: float | None) -> Network | None:
 
 
 def plane_of(model: Any, net: Network | None, plane: Any) -> Plane:
+    if net is not None and isinstance(plane, Plane) and plane.columns is not None:
+        if plane.columns.has_text:
+            raise ValueError(
+                "this model takes only numbers, but the plane's table has text columns"
+            )
+        if plane.columns.frame_type is not None:
+            require_columns(plane.columns.frame(plane.columns.vectors()), net.columns)
     if torch_modules.is_module(model):
         inputs = torch_modules.module_inputs(model)
     else:
@@ -74,13 +82,36 @@ def plane_of(model: Any, net: Network | None, plane: Any) -> Plane:
     return plane if isinstance(plane, Plane) else plane_for(plane, REAL, (2,))
 
 
-def _predictor(model: Any) -> Callable[[Numbers], Any]:
+def predictor_on(
+    model: Any, plane: Plane, method: str = "predict"
+) -> Callable[[Array, Array], Any]:
+    """The model's answers at coordinates. It gets a frame where text or names need one."""
+    predict, columns = _predictor(model, method), plane.columns
+    wants_names = hasattr(estimators.owner(model), "feature_names_in_")
+    if columns is not None and columns.frame_type and (columns.has_text or wants_names):
+        return partial(_on_frame, predict, plane)
+    return partial(_on_points, predict, plane)
+
+
+def _on_frame(predict: Callable[[Any], Any], plane: Any, x: Array, y: Array) -> Any:
+    return predict(plane.columns.frame(plane.at(x, y).real))
+
+
+def _on_points(predict: Callable[[Numbers], Any], plane: Plane, x: Array, y: Array) -> Any:
+    return predict(plane.at(x, y))
+
+
+def chunk_size(plane: Plane) -> int:
+    return max(1, min(CHUNK_PIXELS, CHUNK_REALS // plane.vectors[0].size))
+
+
+def _predictor(model: Any, method: str) -> Callable[[Numbers], Any]:
     if torch_modules.is_exported(model):
         model = model.module()
     if torch_modules.is_module(model):
         return torch_modules.ModuleFunction(model)
-    if callable(getattr(estimators.owner(model), "predict", None)):
-        return estimators.EstimatorFunction(model)
+    if callable(getattr(estimators.owner(model), method, None)):
+        return estimators.EstimatorFunction(model, method)
     if not callable(model):
         raise TypeError(
             f"a model must be an hk.Network, a fitted estimator or a callable, got {model!r:.80}"
@@ -117,7 +148,7 @@ class Predictions:
     """
 
     def __init__(self, model: Any, plane: Plane, classes: Any, threshold: float | None) -> None:
-        self.predict, self.plane = _predictor(model), plane
+        self.predict, self.plane = predictor_on(model, plane), plane
         classes = estimators.known_classes(model) if classes is None else classes
         self.named = None if classes is None else as_labels(classes, "classes")
         self.classes = self.named
@@ -127,16 +158,13 @@ class Predictions:
         self.has_fixed_classes = self.named is not None  # or else they grow as labels turn up
 
     def labels_at(self, x: Array, y: Array) -> Array:
-        step = self._chunk()
+        step = chunk_size(self.plane)
         chunks = [self._numbers(x[i : i + step], y[i : i + step]) for i in range(0, len(x), step)]
         return np.concatenate(chunks)
 
-    def _chunk(self) -> int:
-        return max(1, min(CHUNK_PIXELS, CHUNK_REALS // self.plane.vectors[0].size))
-
     def _answers(self, x: Array, y: Array) -> tuple[Array, Array, bool]:
         """The (defined points, columns) real answers, which are defined, and if they were real."""
-        answer = self.predict(self.plane.at(x, y))
+        answer = self.predict(x, y)
         values = answer.real if isinstance(answer, HyperArray) else gate.unmasked(answer, "labels")
         if values.shape[2:] == (1,):
             values = values[..., 0]
@@ -172,7 +200,9 @@ class Predictions:
         # Scattered, since on a lattice a score may happen to be whole throughout.
         inside = np.random.default_rng(0).uniform((x0, y0), (x1, y1), (PROBE_POINTS, 2))
         points = np.vstack([inside, [(x0, y0), (x0, y1), (x1, y0), (x1, y1)]])
-        chunks = np.split(points, range(self._chunk(), len(points), self._chunk()))
+        chunks = np.split(
+            points, range(chunk_size(self.plane), len(points), chunk_size(self.plane))
+        )
         self.probed = np.concatenate([self._answers(*chunk.T)[0].ravel() for chunk in chunks])
         if not (is_real and self._are_labels(self.probed)):
             self.threshold = _default_threshold(self.probed)
@@ -228,7 +258,7 @@ class Predictions:
 
     def _fill(self, x: Array, y: Array, report: Report) -> Array:
         """Class numbers plus 1, in a type that widens as classes turn up."""
-        total, step = len(x) * len(y), self._chunk()
+        total, step = len(x) * len(y), chunk_size(self.plane)
         stored = allocate((total,), label_type(0 if self.classes is None else len(self.classes)))
         for start in range(0, total, step):
             rows, columns = np.divmod(np.arange(start, min(start + step, total)), len(x))

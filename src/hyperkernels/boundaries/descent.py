@@ -6,7 +6,7 @@ from hyperkernels._checks import Array
 from hyperkernels.boundaries.leads import Classifier
 
 _MOST_RIVALS = 9  # the nearest by score
-_CROSSING_STEPS, _SLIDING_STEPS, _HALVINGS = 50, 4, 12
+_CROSSING_STEPS, _SLIDING_STEPS, _HALVINGS = 50, 4, 16
 _OVERSHOOT = 1e-3  # of a step, so that it ends past the boundary and not on it
 
 

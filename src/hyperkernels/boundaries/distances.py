@@ -12,7 +12,7 @@ from hyperkernels.boundaries.geometry import require_network
 from hyperkernels.boundaries.leads import Bounder, Classifier
 
 _CHUNK_REALS = 2**17  # of the samples or blocks that are worked on together
-_MOST_RADII, _RADIUS_TOLERANCE = 14, 0.03
+_MOST_RADII, _RADIUS_TOLERANCE = 14, 0.01
 _PLANE_TOLERANCE, _MOST_SQUARES, _MOST_HALVINGS = 0.0099, 2**14, 60
 
 
@@ -103,10 +103,11 @@ def _proved_radii(bounder: Bounder, descent: Descent) -> Array:
     low, radius, power = np.zeros(len(rows)), 0.7 * high, np.full(len(rows), 1.5)
     last = np.full((2, len(rows)), np.nan)  # the logarithms of a radius and of the share lost
     chosen = np.arange(len(rows))
-    for _ in range(_MOST_RADII):
+    for attempt in range(_MOST_RADII):
         r = radius[chosen]
         halves = np.broadcast_to(r[:, None], (len(r), len(bounder.axes)))
         least = bounder.bound(rows[chosen], halves, numbers[chosen]).least(descent.norm == 2)
+        least = least.min(axis=1)
         low[chosen[least > 0]], high[chosen[~(least > 0)]] = r[least > 0], r[~(least > 0)]
         with np.errstate(all="ignore"):
             now = np.log([r, 1 - least / lead[chosen]])
@@ -116,6 +117,7 @@ def _proved_radii(bounder: Bounder, descent: Descent) -> Array:
         last[:, chosen], proved, failed = now, low[chosen], high[chosen]
         fallback = np.where(proved > 0, np.sqrt(proved * failed), failed / 8)
         is_inside = (guess > proved) & (guess < failed) & (guess > failed / 64)
+        is_inside &= (proved > 0) | (attempt < _MOST_RADII // 3)  # across a jump it is no power
         radius[chosen] = np.where(is_inside, guess * (1 - _RADIUS_TOLERANCE / 3), fallback)
         chosen = chosen[radius[chosen] > proved * (1 + _RADIUS_TOLERANCE / 2)]
         if not len(chosen):
@@ -144,7 +146,8 @@ def _in_plane(bounder: Bounder, descent: Descent, index: int, diagonal: float) -
             gaps = (
                 np.abs(part) - halves if descent.norm == 2 else abs(moves) - bounder.reach(halves)
             )
-            is_proved = (least > 0) & (classifier.owners[numbers] == own)
+            is_proved = classifier.stays_in_class(numbers.clip(0), least > 0)
+            is_proved &= (numbers >= 0) & (classifier.owners[numbers] == own)
             nearest[start : start + step] = np.where(
                 is_proved, np.inf, descent.length(gaps.clip(0))
             )

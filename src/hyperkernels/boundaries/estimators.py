@@ -7,6 +7,7 @@ import numpy as np
 
 from hyperkernels._checks import Array
 from hyperkernels.algebras.algebra import REAL, Algebra
+from hyperkernels.algebras.frames import is_frame
 from hyperkernels.algebras.gate import Numbers
 
 MULTILABEL = (
@@ -57,19 +58,21 @@ def known_classes(model: Any) -> Any:
 
 
 class EstimatorFunction:
-    """Calls `predict` on points in the form that the estimator was fitted on."""
+    """Calls a method on points in the form that the estimator was fitted on."""
 
-    def __init__(self, model: Any) -> None:
-        self.estimator = owner(model)
+    def __init__(self, model: Any, method: str) -> None:
+        self.estimator, self.method = owner(model), method
         self.is_float32 = _centres(model).dtype == np.float32  # k-means then takes nothing else
 
     def __call__(self, points: Numbers) -> Any:
-        if self.is_float32 and points.dtype == np.float64:
+        is_array = not is_frame(points)
+        if is_array and self.is_float32 and points.dtype == np.float64:
             points = points.astype(np.float32)
-        if hasattr(self.estimator, "feature_names_in_") and "pandas" in sys.modules:
+        if is_array and hasattr(self.estimator, "feature_names_in_") and "pandas" in sys.modules:
             columns = self.estimator.feature_names_in_
             points = sys.modules["pandas"].DataFrame(points, columns=columns)
-        answer = self.estimator.predict(points)
-        if hasattr(self.estimator, "classes_") and np.shape(answer)[1:] not in ((), (1,)):
+        answer = getattr(self.estimator, self.method)(points)
+        gives_labels = self.method == "predict" and hasattr(self.estimator, "classes_")
+        if gives_labels and np.shape(answer)[1:] not in ((), (1,)):
             raise ValueError(MULTILABEL)
         return answer

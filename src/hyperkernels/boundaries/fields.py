@@ -1,4 +1,4 @@
-"""A quantity of a network at every pixel of a grid."""
+"""A quantity of a model at every pixel of a grid."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +8,8 @@ import numpy as np
 from hyperkernels._checks import Array, allocate, one_of, require_memory
 from hyperkernels.algebras import gate
 from hyperkernels.algebras.gate import Numbers
-from hyperkernels.boundaries.callables import plane_of
+from hyperkernels.boundaries.callables import as_network, chunk_size, plane_of, predictor_on
+from hyperkernels.boundaries.estimators import known_classes
 from hyperkernels.boundaries.geometry import angle_of, for_normals, normals_at, require_network
 from hyperkernels.boundaries.planes import Grid, Plane
 from hyperkernels.boundaries.sections import Section
@@ -24,10 +25,14 @@ class Field:
         classes: The model's labels.
         x: The columns' coordinates.
         y: The rows' coordinates.
+        plane: The plane that it lies on.
     """
 
-    def __init__(self, kind: str, values: Numbers, classes: Array, x: Array, y: Array) -> None:
-        self.kind, self.values, self.classes, self.x, self.y = kind, values, classes, x, y
+    def __init__(
+        self, kind: str, values: Numbers, classes: Array, plane: Plane, grid: Grid
+    ) -> None:
+        self.kind, self.values, self.classes, self.plane = kind, values, classes, plane
+        self.x, self.y = grid.axes(plane.extent)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         return np.array(self.values, dtype, copy=copy)
@@ -76,18 +81,69 @@ def _measure(net: Network, plane: Plane, kind: str) -> tuple[Section, Callable[[
     return section, measures[kind]
 
 
+def _method_for(model: Any, kind: str) -> str:
+    wanted = ["predict_proba"] if kind == "probability" else ["decision_function", "predict_proba"]
+    found = [name for name in wanted if hasattr(model, name)]
+    if not found and known_classes(model) is not None:
+        raise TypeError(f"a {kind} field needs {' or '.join(wanted)}, which {model!r:.80} lacks")
+    return found[0] if found else "predict"
+
+
+def _field_of_answers(model: Any, plane: Plane, grid: Grid, kind: str) -> Field:
+    predict, (x, y) = predictor_on(model, plane, _method_for(model, kind)), grid.axes(plane.extent)
+    total, step = len(x) * len(y), chunk_size(plane)
+    for start in range(0, total, step):
+        rows, columns = np.divmod(np.arange(start, min(start + step, total)), len(x))
+        algebra, parts = gate.read(predict(x[columns], y[rows]), "the model's scores")
+        if parts.ndim not in (2, 3) or len(parts) != len(rows):
+            raise ValueError(
+                f"for {len(rows)} points the model must return scores ({len(rows)},) or "
+                f"({len(rows)}, classes), got shape {parts.shape[:-1]}"
+            )
+        parts = parts.reshape(len(rows), -1, algebra.dim)
+        if start == 0:
+            answers = allocate((total, *parts.shape[1:]), parts.dtype)
+        answers[start : start + step] = parts
+    classes, count = known_classes(model), max(2, answers.shape[1])
+    classes = np.arange(count) if classes is None else np.asarray(classes)
+    if kind == "output":
+        values = gate.wrap(algebra, answers.reshape(*grid.shape, *answers.shape[1:]))
+        return Field(kind, values, classes, plane, grid)
+    if len(classes) != count:
+        raise ValueError(f"the model gives {count} scores for {len(classes)} classes")
+    values = _from_scores(np.where(np.isfinite(answers).all(-1), answers[..., 0], np.nan), kind)
+    return Field(kind, values.reshape(*grid.shape, *values.shape[1:]), classes, plane, grid)
+
+
+def _from_scores(scores: Array, kind: str) -> Array:
+    """Scores within [0, 1] that sum to 1, or one such score, are probabilities already."""
+    from scipy.special import softmax
+
+    are_shares = not ((scores < 0) | (scores > 1)).any()
+    if scores.shape[1] == 1:
+        scores = np.hstack([1 - scores if are_shares else 0 * scores, scores])
+    if kind == "margin":
+        return _margin(scores)
+    are_shares &= not (np.abs(scores.sum(axis=1) - 1) > 0.01).any()
+    return scores if are_shares else np.asarray(softmax(scores, axis=1))
+
+
 def field(
     model: Any, plane: Any, shape: int | tuple[int, int] = 512, kind: str = "margin"
 ) -> Field:
-    """A network's "output", "margin", "probability" or "angle" over a grid.
+    """A model's "output", "margin", "probability" or "angle" over a grid.
 
     The margin is the leading score less the next. The angle is `boundary_angle` in the plane.
-    `plane` and `shape` are as for `sweep`.
+    The arguments are as for `sweep`. Any model that gives scores or probabilities will do, but an
+    angle needs one that converts to a network.
     """
     one_of("field", kind, ("output", "margin", "probability", "angle"))
-    net, grid = require_network(model, "a field"), Grid.of(shape)
+    net = require_network(model, "an angle field") if kind == "angle" else as_network(model)
+    grid = Grid.of(shape)
     require_memory(grid.shape, 4)
     found = plane_of(model, net, plane)
+    if net is None:
+        return _field_of_answers(model, found, grid, kind)
     section, measure = _measure(net, found, kind)
     x, y = grid.axes(found.extent)
     one = measure(section.samples(x[:1], y[:1]))
@@ -98,5 +154,9 @@ def field(
         samples = section.samples(np.tile(x, len(rows)), np.repeat(y[start : start + step], len(x)))
         rows[...] = measure(samples).reshape(rows.shape)
     return Field(
-        kind, gate.wrap(net.algebra, values) if kind == "output" else values, net.classes, x, y
+        kind,
+        gate.wrap(net.algebra, values) if kind == "output" else values,
+        net.classes,
+        found,
+        grid,
     )

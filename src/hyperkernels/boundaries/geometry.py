@@ -8,7 +8,9 @@ import numpy as np
 from hyperkernels._checks import Array
 from hyperkernels._kernels import FLOAT64
 from hyperkernels.algebras.gate import Numbers
-from hyperkernels.boundaries.callables import as_network, plane_of
+from hyperkernels.boundaries.callables import converted, plane_of
+from hyperkernels.boundaries.pipelines import UnknownStepError
+from hyperkernels.networks.conversion import UnknownModuleError
 from hyperkernels.networks.levels import Levels, angle_between
 from hyperkernels.networks.network import Network
 from hyperkernels.networks.program import Program
@@ -16,12 +18,13 @@ from hyperkernels.networks.readouts import is_split
 
 
 def require_network(model: Any, purpose: str) -> Network:
-    net = as_network(model)
-    if net is None:
+    try:
+        return converted(model)
+    except (UnknownModuleError, UnknownStepError) as error:
         raise TypeError(
-            f"{purpose} needs an hk.Network or a model that converts to one, got {model!r:.80}"
-        )
-    return net
+            f"{purpose} needs an hk.Network or a model that converts to one, got {model!r:.80}: "
+            f"{error}"
+        ) from None
 
 
 def for_normals(net: Network, whole: Program, directions_only: bool) -> Program:

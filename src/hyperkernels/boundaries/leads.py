@@ -59,6 +59,14 @@ class Classifier:
         found = self.numbers(rows)
         return np.asarray((found >= 0) & (self.owners[found] != self.owners[numbers]))
 
+    def stays_in_class(self, numbers: Array, holds: Array) -> Array:
+        """Given which leads hold. A bit may flip, if every quadrant that it leads to shares it."""
+        if self.rule.owners is None:
+            return np.asarray(holds.all(axis=1))
+        fixed = holds @ (1 << np.arange(self.rule.planes))
+        possible = (np.arange(self.rule.scores) ^ numbers[:, None]) & fixed[:, None] == 0
+        return np.asarray(~(possible & (self.owners != self.owners[numbers, None])).any(axis=1))
+
     def leads(self, rows: Array, numbers: Array) -> Array:
         """(rows, planes): over each class, or of each bit on its own side."""
         scores = self.program.run("SCORES", self.parts(rows))[..., 0].astype(np.float64)
@@ -90,10 +98,10 @@ class Leads(NamedTuple):
     blame: Array  # (blocks, axes): how much of the slack each axis of a box has caused
 
     def least(self, is_ball: bool = False) -> Array:
-        """The least lead on each block. Not above 0, or NaN, unless the class wins all of it."""
+        """Each lead's least value on each block; NaN if unknown."""
         with np.errstate(invalid="ignore", over="ignore"):
             reach = np.linalg.norm(self.slopes, 2 if is_ball else 1, axis=2) * (1 + 1e-9)
-            return np.asarray((self.centre - self.slack - reach).min(axis=1))
+            return np.asarray(self.centre - self.slack - reach)
 
 
 class Bounder:

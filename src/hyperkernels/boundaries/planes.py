@@ -8,6 +8,7 @@ from hyperkernels._checks import Array, allocate, require_finite, require_memory
 from hyperkernels.algebras import gate
 from hyperkernels.algebras.algebra import COMPLEX, REAL, Algebra
 from hyperkernels.algebras.gate import Numbers
+from hyperkernels.boundaries.columns import Columns
 
 Extent = tuple[float, float, float, float]
 MAX_SIDE = 2**40
@@ -81,7 +82,15 @@ class Plane:
         u: The direction of x, of the same shape.
         v: The direction of y.
         extent: (x0, x1, y0, y1).
+
+    Attributes:
+        axis_names: What plots write on the axes, or None.
+        marks: The coordinates of the samples that define it, which plots mark, or None.
     """
+
+    columns: Columns | None = None
+    axis_names: tuple[str, str] | None = None
+    marks: Array | None = None
 
     def __init__(self, origin: Numbers, u: Numbers, v: Numbers, extent: Any) -> None:
         self._algebra, self._vectors = _vectors("origin, u and v", origin, u, v)
@@ -126,7 +135,24 @@ class Plane:
         room = margin * max(np.ptp(x), np.ptp(y))
         u, v = gate.wrap(algebra, (basis * signs).T.reshape(2, *points.shape[1:]))
         extent = x.min() - room, x.max() + room, y.min() - room, y.max() + room
-        return cls(gate.wrap(algebra, points[0]), u, v, extent)
+        plane = cls(gate.wrap(algebra, points[0]), u, v, extent)
+        plane.marks = np.column_stack([x, y])
+        return plane
+
+    @classmethod
+    def of_columns(cls, table: Any, x: Any, y: Any, margin: float = 0.05) -> "Plane":
+        """Two columns of a pandas or polars frame or of an array, by name or position.
+
+        The others are held at their median, or at their commonest value if they are not numbers.
+        `project` then measures distances in each column's own spread.
+        """
+        columns = Columns.of(table, x, y)
+        origin, u, v = columns.vectors()
+        plane = cls(origin, u, v, columns.extent(table, margin))
+        across, down = (columns.names[axis] for axis in columns.axes)
+        plane.columns, prefix = columns, "" if columns.frame_type else "column "
+        plane.axis_names = f"{prefix}{across}", f"{prefix}{down}"
+        return plane
 
     @property
     def algebra(self) -> Algebra:
@@ -176,7 +202,9 @@ class Plane:
         else:
             given = gate.read_as(gate.wrap(self.algebra, self.vectors), algebra, "the plane")
             vectors = gate.embedded(given, algebra)
-        return _spanned(algebra, vectors, self.extent)
+        plane = _spanned(algebra, vectors, self.extent)
+        plane.columns, plane.axis_names, plane.marks = self.columns, self.axis_names, self.marks
+        return plane
 
     def at(self, x: Any, y: Any) -> Numbers:
         """The points at these coordinates, which broadcast: (..., *shape)."""
@@ -193,6 +221,14 @@ class Plane:
 
     def project(self, samples: Numbers) -> tuple[Array, Array]:
         """The (samples, 2) coordinates of the nearest points, and the distances from them."""
+        if self.columns is not None:
+            return self.columns.project(samples)
+        offsets, directions = self.offsets(samples), self.vectors[1:].reshape(2, -1)
+        coordinates = offsets @ np.linalg.pinv(directions)
+        return coordinates, np.linalg.norm(offsets - coordinates @ directions, axis=-1)
+
+    def offsets(self, samples: Numbers) -> Array:
+        """From the origin, as (..., reals)."""
         parts = gate.embedded(gate.read_as(samples, self.algebra, "samples"), self.algebra)
         if self.shape == (1,) and parts.ndim < 3:
             parts = parts[..., None, :]
@@ -200,10 +236,9 @@ class Plane:
         if parts.shape[first:-1] != self.shape:
             sides = ", ".join(map(str, self.shape))
             raise ValueError(f"samples must have shape (samples, {sides}), got {parts.shape[:-1]}")
-        directions = self.vectors[1:].reshape(2, -1)
-        offsets = (parts - self.vectors[0]).reshape(*parts.shape[:first], directions.shape[1])
-        coordinates = offsets @ np.linalg.pinv(directions)
-        return coordinates, np.linalg.norm(offsets - coordinates @ directions, axis=-1)
+        return np.asarray(parts - self.vectors[0]).reshape(
+            *parts.shape[:first], self.vectors[0].size
+        )
 
     def __repr__(self) -> str:
         inputs = " x ".join(map(str, self.shape))

@@ -1,11 +1,12 @@
 """Pictures of regions and fields."""
 
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import matplotlib.pyplot as plt
 import numpy as np
-from matplotlib.collections import LineCollection
-from matplotlib.colors import to_rgba_array
+from matplotlib.cbook import normalize_kwargs
+from matplotlib.collections import LineCollection, PathCollection
+from matplotlib.colors import Colormap, is_color_like, to_rgba_array
 from matplotlib.patches import Patch, Rectangle
 
 from hyperkernels._checks import Array, whole_number
@@ -13,6 +14,8 @@ from hyperkernels.algebras import gate
 from hyperkernels.algebras.gate import Numbers
 from hyperkernels.boundaries.annotations import draw_normals
 from hyperkernels.boundaries.curves import Source, trace
+from hyperkernels.boundaries.legends import draw_legend
+from hyperkernels.boundaries.markers import marker_style, nearness_to
 from hyperkernels.boundaries.planes import Plane
 from hyperkernels.boundaries.sections import Section
 from hyperkernels.networks.labels import as_labels, encode
@@ -20,18 +23,19 @@ from hyperkernels.networks.tables import require_columns
 
 _MOST_PIXELS = 1400  # a side; more than a figure shows, and Matplotlib needs ~30 bytes for each
 _MOST_IN_LEGEND = 20
+_TINT = 0.35  # of a class's colour in its regions, so that its samples stand out
 _HATCH: dict[str, Any] = {"facecolor": "white", "edgecolor": "0.45", "hatch": "////", "lw": 0}
 
 
 class _Picture(Protocol):
     classes: Array
+    plane: Plane
     x: Array
     y: Array
 
 
 class _Regions(_Picture, Protocol):
     labels: Array
-    plane: Plane
     source: Source
 
     def counts(self) -> Array: ...
@@ -42,8 +46,37 @@ class _Field(_Picture, Protocol):
     values: Numbers
 
 
-def class_colours(count: int) -> Array:
+class Style(NamedTuple):
+    """The arguments of `Regions.plot`."""
+
+    regions: bool | dict[str, Any]
+    curves: bool | dict[str, Any]
+    markers: dict[str, Any]
+    colors: Any
+    normals: bool
+    angle: bool
+    marks: bool
+    legend: bool
+
+
+def class_colours(classes: Array, given: Any = None) -> Array:
     """RGBA by class number, so that a class keeps its colour from plane to plane."""
+    count, cycle = len(classes), plt.rcParams["axes.prop_cycle"].by_key().get("color", [])
+    if isinstance(given, str | Colormap):
+        shades = plt.get_cmap(given)
+        return np.asarray(
+            shades(range(count) if count <= shades.N <= 20 else np.linspace(0, 1, count))
+        )
+    if hasattr(given, "items"):
+        colours, labels = class_colours(classes), np.array(list(given.keys()), object)
+        colours[encode(labels, classes)] = to_rgba_array([colour for _, colour in given.items()])
+        return colours
+    if given is not None and (len(given) < count or not all(map(is_color_like, given))):
+        raise ValueError(
+            f"colors must have a colour for each of {count} classes, got {given!r:.80}"
+        )
+    if given is not None or count <= len(cycle):
+        return np.asarray(to_rgba_array(list(cycle if given is None else given))[:count])
     if count <= 20:
         paired = plt.get_cmap("tab20")(np.r_[0:20:2])
         others = plt.get_cmap("tab20b")(np.r_[0:20:4, 2:20:4])
@@ -56,22 +89,20 @@ def _edges(centres: Array) -> tuple[float, float]:
     return centres[0] - half, centres[-1] + half
 
 
-def _show(ax: Any, image: Array, x: Array, y: Array, has_gaps: bool, **style: Any) -> Any:
+def _show(ax: Any, image: Array, picture: _Picture, has_gaps: bool, **style: Any) -> Any:
     """An image with pixels centred on x and y, over hatching that shows through its gaps."""
+    x, y, plane = picture.x, picture.y, picture.plane
     if not (len(x) and len(y)):
         raise ValueError(f"there is nothing to draw: the grid is {len(y)} × {len(x)}")
     (x0, x1), (y0, y1) = _edges(x), _edges(y)
     if has_gaps:
         ax.add_patch(Rectangle((x0, y0), x1 - x0, y1 - y0, zorder=-1, **_HATCH))
-    aspect = "equal" if 1 / 4 <= (x1 - x0) / (y1 - y0) <= 4 else "auto"
-    shown = ax.imshow(
-        image,
-        origin="lower",
-        extent=(x0, x1, y0, y1),
-        aspect=aspect,
-        interpolation="nearest",
-        **style,
-    )
+    has_one_unit = plane.columns is None and 1 / 4 <= (x1 - x0) / (y1 - y0) <= 4
+    style = {"aspect": "equal" if has_one_unit else "auto", "interpolation": "nearest", **style}
+    shown = ax.imshow(image, origin="lower", extent=(x0, x1, y0, y1), **style)
+    if plane.axis_names is not None:
+        ax.set_xlabel(plane.axis_names[0], parse_math=False, usetex=False)
+        ax.set_ylabel(plane.axis_names[1], parse_math=False, usetex=False)
     ax.set(xlim=(x0, x1), ylim=(y0, y1))
     return shown
 
@@ -90,80 +121,68 @@ def _axes(ax: Any) -> Any:
     return plt.subplots(layout="constrained")[1] if ax is None else ax
 
 
-def plot_regions(
-    r: _Regions,
-    ax: Any,
-    samples: Numbers,
-    labels: Any,
-    curves: bool,
-    normals: bool,
-    angle: bool,
-    legend: bool,
-) -> Any:
-    colours, counts = class_colours(len(r.classes)), r.counts()
-    points = None if samples is None else _sample_points(r, samples, labels, colours)
-    ax, has_undefined = _axes(ax), counts.sum() < r.labels.size
-    palette = np.round(255 * np.vstack([colours, np.zeros(4)])).astype(np.uint8)
-    _show(ax, palette.take(_thinned(r.labels), axis=0, mode="clip"), r.x, r.y, has_undefined)
-    if curves or normals or angle:
+def _options(given: bool | dict[str, Any]) -> dict[str, Any]:
+    return dict(given) if isinstance(given, dict) else {}
+
+
+def plot_regions(r: _Regions, ax: Any, samples: Numbers, labels: Any, style: Style) -> Any:
+    colours, counts = class_colours(r.classes, style.colors), r.counts()
+    located = None if samples is None else _located(r, samples, labels)
+    ax, ink = _axes(ax), plt.rcParams["text.color"]
+    is_filled, has_curves = (bool(each) or each == {} for each in (style.regions, style.curves))
+    has_undefined, image = is_filled and counts.sum() < r.labels.size, _options(style.regions)
+    tint, paper = image.pop("alpha", _TINT), to_rgba_array(ax.get_facecolor())
+    tints = tint * colours + (1 - tint) * (paper if paper[0, 3] else 1)
+    palette = np.round(255 * np.vstack([tints, np.zeros(4)])).astype(np.uint8)
+    pixels = palette.take(_thinned(r.labels), axis=0, mode="clip")
+    _show(ax, pixels, r, has_undefined, **{"visible": is_filled, **image})
+    if has_curves or style.normals or style.angle:
         tracing = trace(r.labels, r.classes, r.x, r.y, r.source)
-        if curves:
-            lines = [curve.points for curve in tracing.curves]
-            ax.add_collection(LineCollection(lines, colors="black", linewidths=1.1))
-        if normals or angle:
+        if has_curves:
+            lines = LineCollection([c.points for c in tracing.curves], colors=ink, linewidths=0.9)
+            lines.set(**_options(style.curves))
+            ax.add_collection(lines)
+        if style.normals or style.angle:
             corners = np.array([[r.x[0], r.y[0]], [r.x[-1], r.y[-1]]])
-            draw_normals(ax, r.source, corners, tracing, normals, angle)
-    if points is not None:
-        ax.scatter(**points, linewidths=0.7, zorder=2.5)
-    if legend:
-        many = len(r.classes) > _MOST_IN_LEGEND
-        named = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)] if many else None
-        numbers = range(len(r.classes)) if named is None else sorted(named[:_MOST_IN_LEGEND])
-        entries = [(Patch(facecolor=colours[k]), str(r.classes[k])) for k in numbers]
-        entries += [(Patch(**_HATCH), "undefined")] * int(has_undefined)
-        _legend(
-            ax, entries, "largest" if named is not None and len(named) > _MOST_IN_LEGEND else None
-        )
+            draw_normals(ax, r.source, corners, tracing, style.normals, style.angle)
+    shown = counts * is_filled
+    if located is not None:
+        coordinates, nearness, numbers = located
+        faces = np.vstack([colours, to_rgba_array(ink)])[numbers]
+        _scatter(ax, marker_style(ax, coordinates, nearness, faces), style.markers)
+        inside = (coordinates >= r.plane.extent[::2]) & (coordinates <= r.plane.extent[1::2])
+        shown += np.bincount(numbers[inside.all(axis=1)], minlength=len(shown) + 1)[:-1]
+    if style.marks and r.plane.marks is not None:
+        ax.plot(*r.plane.marks.T, "o", color=ink, markersize=11, fillstyle="none", zorder=3)
+    named = np.argsort(-shown, kind="stable")[: np.count_nonzero(shown)]
+    keys = colours if labels is not None or not is_filled else tints
+    entries = [
+        (Patch(facecolor=keys[k]), str(r.classes[k])) for k in sorted(named[:_MOST_IN_LEGEND])
+    ]
+    entries += [(Patch(**_HATCH), "undefined")] * int(has_undefined)
+    if style.legend and entries:
+        draw_legend(ax, entries, "largest" if len(named) > _MOST_IN_LEGEND else None)
     return ax
 
 
-def _sample_points(r: _Regions, samples: Numbers, labels: Any, colours: Array) -> dict[str, Any]:
-    if isinstance(r.source, Section):
+def _located(r: _Regions, samples: Numbers, labels: Any) -> tuple[Array, Array, Array]:
+    """Their coordinates, nearness and class numbers; without labels, one past the last class."""
+    if isinstance(r.source, Section) and r.plane.columns is None:
         require_columns(samples, r.source.program.columns)
-    coordinates, distances = r.plane.project(samples)
-    coordinates, distances = coordinates.reshape(-1, 2), distances.ravel()
-    faces = np.repeat(to_rgba_array("0.15"), len(distances), axis=0)
-    if labels is not None:
-        numbers = encode(as_labels(labels, "labels"), r.classes)
-        if len(numbers) != len(distances):
-            raise ValueError(f"got {len(distances)} samples, but {len(numbers)} labels")
-        faces = colours[numbers]
-    # The colour beneath a sample that lies off the plane is not its class, so it fades.
-    x0, x1, y0, y1 = r.plane.extent
-    lengths = np.linalg.norm(r.plane.vectors[1:].reshape(2, -1), axis=1)
-    reach = 0.2 * np.hypot(*(lengths * [x1 - x0, y1 - y0])) or 1
-    edges = np.ones_like(faces)
-    faces[:, 3] = edges[:, 3] = nearness = np.nan_to_num(1 / (1 + (distances / reach) ** 2))
-    order = np.argsort(nearness, kind="stable")
-    x, y = coordinates[order].T
-    size = (8 + 34 * nearness[order]) * min(1, max(0.25, 10 / max(1, nearness.sum()) ** 0.5))
-    return {"x": x, "y": y, "s": size, "facecolors": faces[order], "edgecolors": edges[order]}
+    coordinates, nearness = nearness_to(r.plane, samples)
+    if labels is None:
+        return coordinates, nearness, np.full(len(nearness), len(r.classes))
+    numbers = encode(as_labels(labels, "labels"), r.classes).astype(np.intp)
+    if len(numbers) != len(nearness):
+        raise ValueError(f"got {len(nearness)} samples, but {len(numbers)} labels")
+    return coordinates, nearness, numbers
 
 
-def _legend(ax: Any, entries: list[tuple[Patch, str]], title: str | None) -> None:
-    # The texts are set afterwards: Matplotlib would drop "_a" and typeset "$1 to $5".
-    legend = ax.legend(
-        [patch for patch, _ in entries],
-        ["label"] * len(entries),
-        loc="upper left",
-        bbox_to_anchor=(1.02, 1),
-        borderaxespad=0,
-        frameon=False,
-        title=title,
-        fontsize="small" if len(entries) > 12 else None,
-    )
-    for text, (_, name) in zip(legend.get_texts(), entries, strict=True):
-        text.set(text=name, parse_math=False, usetex=False)
+def _scatter(ax: Any, ours: dict[str, Any], theirs: dict[str, Any]) -> None:
+    ours, theirs = (normalize_kwargs(each, PathCollection) for each in (ours, theirs))
+    if {"c", "color"} & set(theirs):
+        del ours["facecolor"]
+    ax.scatter(**ours | theirs)
 
 
 def plot_field(f: _Field, ax: Any, label: Any, output: int, component: int) -> Any:
@@ -183,7 +202,7 @@ def plot_field(f: _Field, ax: Any, label: Any, output: int, component: int) -> A
         values = values[..., encode(np.array([label], object), f.classes)[0]]
         title, style["vmax"] = f"probability of {label}", 1
     ax = _axes(ax)
-    image = _show(ax, values, f.x, f.y, not np.isfinite(values).all(), **style)
+    image = _show(ax, values, f, not np.isfinite(values).all(), **style)
     bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.05, 1)))
     bar.set_label(title, parse_math=False)
     return ax

@@ -107,9 +107,13 @@ class Regions:
         *,
         samples: Numbers = None,
         labels: Any = None,
-        curves: bool = False,
+        regions: bool | dict[str, Any] = True,
+        curves: bool | dict[str, Any] = False,
+        markers: dict[str, Any] | None = None,
+        colors: Any = None,
         normals: bool = False,
         angle: bool = False,
+        marks: bool = True,
         legend: bool = True,
     ) -> Any:
         """Draw the regions on the given or new axes, and return the axes.
@@ -118,14 +122,19 @@ class Regions:
             ax: Matplotlib axes.
             samples: (samples, inputs), drawn on top and faded by their distance from the plane.
             labels: The samples' labels.
-            curves: Draw the boundaries.
+            regions: Fill them. A dict goes to `imshow`; "alpha" is 0.35 by default.
+            curves: Draw the boundaries. A dict goes to their `LineCollection`.
+            markers: Goes to the samples' `scatter`.
+            colors: One for each class, a dict by label, or a colormap. By default, the style's.
             normals: Draw the boundaries' normals where they cross, or else along them.
             angle: Write the angle between the normals at each crossing.
-            legend: Name the classes.
+            marks: Circle the three samples that define the plane, if any do.
+            legend: Name the classes in the picture.
         """
-        from hyperkernels.boundaries.plots import plot_regions
+        from hyperkernels.boundaries.plots import Style, plot_regions
 
-        return plot_regions(self, ax, samples, labels, curves, normals, angle, legend)
+        style = Style(regions, curves, markers or {}, colors, normals, angle, marks, legend)
+        return plot_regions(self, ax, samples, labels, style)
 
     def __repr__(self) -> str:
         return (

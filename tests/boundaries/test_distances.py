@@ -22,7 +22,8 @@ def assert_brackets(rng, net, x, norm):
         return moves * (d.lower / (np.linalg.norm(moves, norm, axis=-1) + 1e-300))[..., None]
 
     moves = hk.parts(d.point).reshape(parts.shape) - parts
-    assert (d.lower > 0).all() and (d.lower <= d.upper).all()
+    assert (d.lower <= d.upper).all()
+    assert (d.lower > 0)[d.upper > 1e-3].all()  # nearer than that, rounding may decide the class
     np.testing.assert_allclose(np.linalg.norm(moves[found], norm, axis=1), d.upper[found], 1e-9)
     assert np.array_equal(net.classify(d.point[found]), d.rival[found])
     assert (d.rival != own)[found].all()

@@ -200,9 +200,8 @@ class Predictions:
         # Scattered, since on a lattice a score may happen to be whole throughout.
         inside = np.random.default_rng(0).uniform((x0, y0), (x1, y1), (PROBE_POINTS, 2))
         points = np.vstack([inside, [(x0, y0), (x0, y1), (x1, y0), (x1, y1)]])
-        chunks = np.split(
-            points, range(chunk_size(self.plane), len(points), chunk_size(self.plane))
-        )
+        step = chunk_size(self.plane)
+        chunks = np.split(points, range(step, len(points), step))
         self.probed = np.concatenate([self._answers(*chunk.T)[0].ravel() for chunk in chunks])
         if not (is_real and self._are_labels(self.probed)):
             self.threshold = _default_threshold(self.probed)

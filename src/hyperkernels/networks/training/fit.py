@@ -106,10 +106,8 @@ def fit(
     count = len(part.chosen)
     batch_size = min(whole_number("batch_size", batch_size, 1), count)
     usual_epochs = max(100, math.ceil(2000 / math.ceil(count / batch_size)))
-    takes_batches = one_of("optimizer", optimizer, ("adam", "sgd", "lbfgs", "lm")) in (
-        "adam",
-        "sgd",
-    )
+    one_of("optimizer", optimizer, ("adam", "sgd", "lbfgs", "lm"))
+    takes_batches = optimizer in ("adam", "sgd")
     if not takes_batches:
         _require_suited(self, problem, optimizer, learning_rate=learning_rate, clip_norm=clip_norm)
         is_one_batch = problem.own_loss or _trains_statistics(self)

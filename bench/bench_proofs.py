@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import peers
 import pytest
-from models import SQUARE, layers_of, name, network, normal, qam, spirals, trained
+from models import SQUARE, digits_network, layers_of, name, network, normal, qam, spirals, trained
 
 import hyperkernels as hk
 
@@ -24,6 +24,14 @@ MIXED = [
     ("complex", spirals, (48, 40, 44), "split_relu"),
     ("hyperbolic", qam, (64, 64), "split_relu"),
     ("complex", qam, (32, 32), "split_tanh"),
+]
+CONVOLUTIONAL = [
+    ("complex", 2, hk.AvgPool, "split_relu"),
+    ("complex", 3, hk.AvgPool, "cardioid"),
+    ("complex", 4, hk.AvgPool, "split_relu"),
+    ("real", 3, hk.AvgPool, "relu"),
+    ("complex", 2, hk.MaxPool, "split_relu"),
+    ("real", 3, hk.MaxPool, "relu"),
 ]
 models = pytest.mark.parametrize("model", TRAINED, ids=lambda m: f"{m[0]}-{m[1].__name__}")
 
@@ -67,6 +75,14 @@ def test_digits(compare):
     net = hk.Network.from_sklearn(MLPClassifier((64, 32), random_state=0).fit(x, y))
     plane = hk.Plane.through(x[3], x[5], x[8])
     against_dense(compare, "proved sweep, digits demo", "real 64-64-32-10, 2048²", net, 2048, plane)
+
+
+@pytest.mark.parametrize("model", CONVOLUTIONAL, ids=lambda m: f"{m[0]}-{m[1]}-{m[3]}")
+def test_convolutions(compare, model):
+    net, images = digits_network(*model)
+    group = f"proved sweep with {model[2].__name__}, 1024²"
+    plane = hk.Plane.through(*images[[3, 5, 8]])
+    against_dense(compare, group, f"{model[0]}, {model[1]} × {model[3]}", net, 1024, plane, 1)
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,10 @@ assert "numpy" not in sys.modules
 os.environ.update(PEER_SETTINGS.get(SIMD, {}))
 
 
+def pytest_addoption(parser):
+    parser.addoption("--acas", metavar="FOLDER", help="with ACAS Xu's networks.npz")
+
+
 @pytest.fixture
 def compare(benchmark):
     """compare(group, case, ours, peers): a row with the fastest peer's time over ours."""

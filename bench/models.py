@@ -53,3 +53,19 @@ def trained(algebra, task, hidden, f=None):
     )
     net.fit(hk.array(hk.parts(points), algebra), labels, seed=0)
     return net
+
+
+@cache
+def digits_network(algebra, depth, pool, f):
+    """Convolutions with whitening, trained on scikit-learn's digits; and the images."""
+    from sklearn.datasets import load_digits
+
+    digits = load_digits()
+    images, layers = digits.images[:, None], []
+    for k in range(1, depth + 1):
+        layers += [hk.Conv(12 if k <= depth // 2 else 24, kernel=3), hk.BatchNorm(f)]
+        layers += [pool(2)] * (k in (depth // 2, depth))
+    layers += [hk.Flatten(), hk.Dense(10)]
+    net = hk.Network(layers, algebra=algebra, inputs=(1, 8, 8), seed=0)
+    net.fit(images, digits.target, epochs=15, seed=0)
+    return net, images

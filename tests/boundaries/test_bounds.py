@@ -23,6 +23,8 @@ STEEP = [
     hk.activation("erf_srelu", sigma=300),
     hk.activation("cos_lrelu", n=3),
     hk.partitioned([P.exponential(np.exp(85), centre=85), P.affine()], [1], "cos"),
+    hk.partitioned([P.exponential(2, -3), P.polynomial([1, 0, -2, 1])], [0.5], "cos"),
+    hk.partitioned([P.affine(-3, 1), P.affine(2, centre=7)], [-2], "exp"),
     hk.partitioned([P.exponential(1e12), P.sigmoid(1e12, -1)], [0], "exp"),
     hk.partitioned([P.tanh(1, 50), P.sigmoid(3, 40, centre=200)], [100], "abs", 1),
     hk.partitioned([P.constant(0), P.constant(1e6), P.constant(0)], [-1, 1], "erf", sigma=1e4),
@@ -281,6 +283,27 @@ def near_ties(rng, kernel, given):
         near, far = np.where(same, middle, near), np.where(same, far, middle)
     aside = rng.standard_normal(near.shape) * lengths(given[:, dim:])[:, None] * 3
     return np.concatenate([near + aside, given[:, dim:]], axis=1, dtype=given.dtype)
+
+
+@pytest.mark.parametrize("design", [*DESIGNS, "relu", "split_tanh", "cos_selu", "exp_lrelu"])
+@pytest.mark.parametrize("readout", ["real", "modulus"])
+def test_weighed_errors_beside_a_boundary(simd, dtype, rng, design, readout):
+    """About as far from a tie as their errors, where too small a sum proves a wrong class."""
+    if design in DESIGNS:
+        net = build(design, "complex", dtype)
+    else:
+        algebra = "hyperbolic" if design == "relu" else "complex"
+        net = hk.Network.mlp(algebra, [1, 6, 5, 6, 4], design, dtype=dtype, seed=1)
+    net.readout, units = readout, math.prod(net.inputs)
+    kernel, given = Kernel(net, readout=True), rng.standard_normal((100, 7, units))
+    given[:, 2:] *= 10 ** rng.uniform(np.log10(np.finfo(dtype).eps), -1, (100, 1, 1))
+    given[::2, 2:-1] = 0
+    given[:, -1] = abs(given[:, -1])
+    given = near_ties(rng, kernel, given.astype(dtype))
+    _, _, points, given = sample(rng, np.repeat(given, SAMPLES, axis=0))
+    proved = kernel.enclose(given)[1]
+    assert np.array_equal(kernel.run(points)[proved >= 0], proved[proved >= 0])
+    assert (proved >= 0).any()
 
 
 @pytest.mark.parametrize("algebra", ["real", "complex", "quaternion"])

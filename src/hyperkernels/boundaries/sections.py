@@ -58,7 +58,7 @@ def images_of(graph: Graph, number: int, vectors: Array) -> Array:
 
 
 def frame_node(value: Value, images: Array) -> Node:
-    return Node("Frame", (COORDINATES,), value, {"frames": Frames(images)})
+    return Node("Frame", (COORDINATES,), value, {"frames": Frames(images)}, is_affine=True)
 
 
 def on_planes(program: Program, vectors: Array) -> Program:

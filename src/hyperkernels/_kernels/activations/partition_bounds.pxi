@@ -4,9 +4,9 @@
 # no bound on either may underflow, and each term answers for its own rounding: they may cancel.
 #
 # Uses:
-#   activations/gates: ABS_GATE COS_GATE ERF_GATE EXP_GATE Partition weigh
+#   activations/gates: ABS_GATE COS_GATE ERF_GATE EXP_GATE Partition is_halves weigh
 #   activations/holomorphic: logistic_steepness
-#   activations/margins: SLOPE_ROUNDINGS VALUE_ROUNDING times_above
+#   activations/margins: SLOPE_ROUNDINGS SUM_MARGIN VALUE_ROUNDING times_above
 #   activations/pieces: AFFINE_PIECE EXPM1_PIECE EXP_PIECE MAX_PIECES POLYNOMIAL_PIECE Piece
 #     SIGMOID_PIECE TANH_PIECE piece_at
 #   activations/wide: minus
@@ -16,10 +16,14 @@ cdef extern from *:
     # Along a line, exp(imθ) / 2 bends by m √(m² sin⁴ψ + sin² 2ψ) / 2r². The root is at most m + 1,
     # and for m = 1 at most √(4/3).
     const real SINGLE_TURN_BEND "real(1.16)"
+    # A weight's w′ and w″ are then below 0.5 / r and 0.58 / r². Times a function within M r² / 2
+    # of 0, it bends by (0.29 + 1 + 1) M at most, and a remainder has half of that.
+    const real WEIGHTED_BEND "real(1.15)"
 
 
 cdef struct PieceBound:
     Complex value  # at the centre of a disc
+    Complex slope
     Steepness steepness
     Lanes terms  # the summed sizes of its terms over the disc, and of its slope's times the reach
     Lanes drift  # its slope times |z - centre|, for the rounding of its argument
@@ -51,11 +55,10 @@ cdef inline real largest_anchor(const Partition* f) noexcept nogil:
 cdef inline PieceBound bound_piece(const Piece* p, Complex z, Lanes reach) noexcept nogil:
     cdef PieceBound b
     cdef Steepness s = Steepness(0, 0)
-    cdef Complex slope
     cdef real scale = math.fabs(p.scale)
     cdef Lanes span = math.fabs(p.rate) * reach
     cdef int k
-    piece_at(p.kind, p, z, &b.value, &slope)
+    piece_at(p.kind, p, z, &b.value, &b.slope)
     z.re = z.re - p.centre
     cdef Lanes farthest = modulus(z) + reach
     b.terms = fabs(b.value.re - p.offset) + fabs(b.value.im) + fabs(p.offset)
@@ -150,7 +153,7 @@ cdef inline Lanes term_remainder(
     return select(weight == 0, 0, total) if on_axis and f.gate != ERF_GATE else total
 
 
-cdef Lanes partitioned_remainder(
+cdef inline Lanes remainder_by_terms(
     const Partition* f, Complex z, Complex value, Lanes reach, bint on_axis
 ) noexcept nogil:
     cdef Complex weights[MAX_PIECES]
@@ -173,3 +176,31 @@ cdef Lanes partitioned_remainder(
         )
         before = after
     return total
+
+
+cdef inline Lanes remainder_of_cone(const Partition* f, Complex z, Lanes reach) noexcept nogil:
+    """For two pieces. Their tangents at the breakpoint blend to a cone r g(θ), which leaves its
+    own tangent by max |g + g″| times what r does. The pieces' curvature and any jump are added.
+    """
+    cdef Complex apex = pair(f.breaks[0], 0)
+    cdef Lanes distance = modulus(minus(z, apex)), span = SUM_MARGIN * (distance + reach)
+    cdef PieceBound left = bound_piece(&f.pieces[0], apex, span)
+    cdef PieceBound right = bound_piece(&f.pieces[1], apex, span)
+    cdef Lanes turning = select(distance == 0, 0, 0.5 * reach / distance), share = reach / span
+    cdef Lanes kink = modulus(minus(right.slope, left.slope)) * (1.5 if f.gate == EXP_GATE else 1)
+    cdef Lanes cone = kink * reach * select(distance == 0, 2, at_most(turning, 2))
+    cdef Lanes bend = WEIGHTED_BEND * (left.steepness.second + right.steepness.second) * share
+    cdef Lanes jump = modulus(minus(right.value, left.value)) * (1 + turning)
+    cdef Lanes terms = left.terms + left.drift + right.terms + right.drift
+    return fma(bend, share, cone + jump) + VALUE_ROUNDING * terms * fma(8, turning, 8)
+
+
+cdef Lanes partitioned_remainder(
+    const Partition* f, Complex z, Complex value, Lanes reach, bint on_axis
+) noexcept nogil:
+    cdef Lanes cone = INFINITE
+    if is_halves(f) and not on_axis:
+        cone = remainder_of_cone(f, z, reach)
+        if f.pieces[0].kind == f.pieces[1].kind == AFFINE_PIECE:
+            return cone
+    return lesser_bound(cone, remainder_by_terms(f, z, value, reach, on_axis))

@@ -1,16 +1,12 @@
 # Carries enclosures through a list of operations.
 #
 # Uses:
-#   networks/model: Net Packed output_form
+#   networks/model: Net Packed
 #   networks/passes: Pass value_in
+#   networks/plan: Graph planes_in
 #   operations/enclosures: Enclosure MAX_DIRECTIONS enclosure_tiles merge_radii radius_size
 #     repeat_radii
 #   operations/operation: MAX_SOURCES Operation Visit
-
-cdef enum:
-    MOST_SEPARATE_RADII = 2  # components: a product's bound costs the square of their number
-    LEAST_SEPARATE_DEPTH = 3  # matrices, over which the tighter bound makes up for that
-
 
 cdef struct Bounder:
     # A packed network, ready to enclose. Parcels are in planes.
@@ -22,17 +18,26 @@ cdef struct Bounder:
     Parcel notes
     Parcel room
     Parcel merged  # radii, for an operation that takes one for each number
+    # Only for one that weighs errors by a backward pass, which then keeps its notes on the tape.
+    Parcel* added  # to each value's radii
+    Parcel tape
     Size size
 
 
-cdef bint favours_components(const Net* net) noexcept:
-    """Going between a ball and a box loses each time, so only where no operation has to."""
-    cdef Size k, products = 0
+cdef Size count_bends(const Net* net) noexcept:
+    return sum([
+        not (<Operation>net.graph.operations[k]).is_affine for k in range(net.graph.count)
+    ])
+
+
+cdef bint can_weigh_errors(const Net* net, bint by_component) noexcept:
+    cdef Operation op
+    cdef Size k
     for k in range(net.graph.count):
-        if not (<Operation>net.graph.operations[k]).keeps_components:
+        op = <Operation>net.graph.operations[k]
+        if op.trainable or not op.tells_added or (by_component and not op.keeps_components):
             return False
-        products += (<Operation>net.graph.operations[k]).parameters[0].decays
-    return 1 < output_form(net).dim <= MOST_SEPARATE_RADII and products >= LEAST_SEPARATE_DEPTH
+    return True
 
 
 cdef double bound_cycles(const Net* net, Size directions) noexcept nogil:
@@ -67,6 +72,18 @@ cdef Bounder* make_bounder(
     return b
 
 
+cdef int make_room_to_weigh(Bounder* b, Arena arena) except -1:
+    cdef const Graph* g = &b.model.net.graph
+    cdef Size k
+    b.added = <Parcel*>arena.allocate(g.count + 1, sizeof(Parcel))
+    for k in range(g.count + 1):
+        b.added[k] = carve(
+            &b.size, planes_in(g.forms[k]) if b.by_component else units_of(g.forms[k])
+        )
+    b.tape = carve(&b.size, b.model.net.tape.size)
+    return 0
+
+
 cdef struct Blocks:
     # A tile of blocks on its way through a bounder.
     const Bounder* bounder
@@ -94,6 +111,16 @@ cdef inline Pass pass_of(const Blocks* blocks) noexcept nogil:
     return p
 
 
+cdef inline Pass tape_of(const Blocks* blocks) noexcept nogil:
+    cdef const Bounder* b = blocks.bounder
+    cdef Pass p = pass_over(
+        b.model, &b.model.net.tape, piece_of(blocks, b.tape), piece_of(blocks, b.room),
+        blocks.capacity, blocks.count
+    )
+    p.picture = blocks.picture
+    return p
+
+
 cdef inline Enclosure enclosure_on(const Blocks* blocks, Tile centre) noexcept nogil:
     cdef const Bounder* b = blocks.bounder
     cdef Enclosure e = enclosure_at(centre, b.directions, b.by_component)
@@ -104,6 +131,16 @@ cdef inline Enclosure enclosure_on(const Blocks* blocks, Tile centre) noexcept n
 cdef inline Enclosure enclosure_in(const Blocks* blocks, Size value) noexcept nogil:
     cdef Pass p = pass_of(blocks)
     return enclosure_on(blocks, value_in(&p, value))
+
+
+cdef inline void allow_for_gathering(const Graph* g, Operation op, Enclosure* y) noexcept nogil:
+    """The gradient that it sends to a value is rounded as each other reader's is added."""
+    cdef Size i, others = 0
+    for i in range(op.source_count):
+        others += g.readers[op.sources[i]] - 1
+    if others:
+        for i in range(radius_size(y)):
+            y.added[i] = fma(others * EPSILON, y.radius[i], y.added[i])
 
 
 cdef void step_enclosure(const Blocks* blocks, Size k) noexcept nogil:
@@ -119,6 +156,9 @@ cdef void step_enclosure(const Blocks* blocks, Size k) noexcept nogil:
     v.capacity, v.notes, v.bounds = blocks.capacity, piece_of(blocks, b.notes), b.bounds[k]
     permit_bytes(v.notes, (b.notes.stop - b.notes.start) * v.capacity * sizeof(Lanes))
     permit_bytes(v.room, (b.room.stop - b.room.start) * v.capacity * sizeof(Lanes))
+    if b.added:
+        y.added = piece_of(blocks, b.added[k + 1])
+        v.notes = tape_of(blocks).data + b.model.net.tape.places[k + 1].notes.start * v.capacity
     for j in range((<Operation>op).source_count):
         x[j] = enclosure_on(blocks, v.x[j])
         if merges:
@@ -134,11 +174,16 @@ cdef void step_enclosure(const Blocks* blocks, Size k) noexcept nogil:
     (<Operation>op).enclose(&v, x, &y)
     if merges:
         repeat_radii(&y)
+    if b.added:
+        allow_for_gathering(&b.model.net.graph, <Operation>op, &y)
 
 
 cdef Enclosure run_enclosure(const Blocks* blocks) noexcept nogil:
     """From the enclosure of value 0 to that of the output."""
     cdef Size k, count = blocks.bounder.model.net.graph.count
+    cdef Enclosure given = enclosure_in(blocks, 0)
+    if blocks.bounder.added:
+        copy(piece_of(blocks, blocks.bounder.added[0]), given.radius, radius_size(&given))
     for k in range(count):
         step_enclosure(blocks, k)
     return enclosure_in(blocks, count)

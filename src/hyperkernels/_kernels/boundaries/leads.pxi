@@ -3,7 +3,7 @@
 # Uses:
 #   activations/margins: SUM_MARGIN
 #   boundaries/bounds: Blocks Bounder bound_cycles enclosure_in make_bounder
-#   boundaries/proofs: enclose_evidence proof_planes read_own
+#   boundaries/evidence: enclose_evidence proof_planes read_own room_after
 #   boundaries/zonotopes: run_zonotope
 #   networks/model: Model Net output_form
 #   networks/passes: load_samples read_values store_samples
@@ -60,7 +60,7 @@ cdef class LeadBounder(Job):
         self.width = LEAD_WIDTH if self.bounder.size * sizeof(Lanes) < CACHED_BYTES else 1
         self.enclosures = carve(&self.size, self.bounder.size * self.width)
         self.evidence = carve(&self.size, proof_planes(&self.readout, directions) * self.width)
-        self.given = carve(&self.size, (self.inputs + 2) * self.width)
+        self.given = carve(&self.size, (self.inputs + 1) * self.width)
         self.results = carve(&self.size, self.result_count() * self.width)
         self.counts = carve(
             &self.size, ceil_div((net.graph.count + 1) * sizeof(Size), sizeof(Lanes))
@@ -100,10 +100,9 @@ cdef class LeadBounder(Job):
             blame = NULL
         e = run_zonotope(&blocks, <Size*>carved(scratch, self.counts), blame)
         cdef Lanes* numbers = given.data + self.inputs * width
-        cdef Lanes* sizes = numbers + width
-        e = enclose_evidence(&self.readout, &e, carved(scratch, self.evidence), numbers, sizes)
+        e = enclose_evidence(&self.readout, &e, carved(scratch, self.evidence), numbers)
         for i in range(width):
-            self.write_leads(&e, i, numbers[i], sizes[i], results.data + i)
+            self.write_leads(&e, i, numbers[i], room_after(&e).sizes[i], results.data + i)
         store_samples(self.out, start, count, &results)
 
     cdef void write_leads(
@@ -112,7 +111,7 @@ cdef class LeadBounder(Job):
         """Each is a centre, a slack and a slope for each axis. Differences are rounded once."""
         cdef Size j, t, at, width = e.centre.width, step = tile_size(&e.centre)
         cdef Size last = enclosure_tiles(e.directions) - 1
-        cdef Lanes* own = e.radius + step
+        cdef Lanes* own = room_after(e).own
         cdef Lanes sign = -1, term, slack
         cdef Mask is_set
         read_own(&self.readout, e, i, number, own)

@@ -34,11 +34,12 @@ cdef inline Line line_in(const Enclosure* e, Size plane, Size block) noexcept no
 
 
 cdef int list_lines(const Readout* r, const Enclosure* e, Size block, Line* lines) noexcept nogil:
-    """Of the classes that the centre's winner does not beat throughout; 0 if there are too many."""
+    """Of the classes that the centre's winner does not beat throughout; 0 if they are no use."""
     cdef Line line, best = line_in(e, 0, block)
     cdef Size plane
     cdef int count = 0
     cdef real loss
+    cdef bint is_rival
     for plane in range(1, r.planes):
         line = line_in(e, plane, block)
         best = line if line.centre > best.centre else best
@@ -47,6 +48,9 @@ cdef int list_lines(const Readout* r, const Enclosure* e, Size block, Line* line
         loss = math.fabs(best.across - line.across) + math.fabs(best.down - line.down)
         if not line.radius < INFINITE:
             return 0
+        is_rival = line.number != best.number and not reads_bits(r)
+        if is_rival and best.radius + line.radius > best.centre - line.centre + loss:
+            return 0  # these two cannot be told apart anywhere
         if reads_bits(r) or not best.centre - line.centre > loss + best.radius + line.radius:
             if count == MOST_LINES:
                 return 0

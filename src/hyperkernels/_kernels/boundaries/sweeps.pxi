@@ -1,12 +1,13 @@
 # Sweeps: bound a block of the grid, fill it if one class provably wins, and otherwise split it or
-# decide its pixels by its affine model. What is left
-# goes pixel by pixel through the same queue as a dense sweep.
+# decide its pixels by its affine model. What is left goes through the same queue as a dense sweep.
 #
 # Uses:
-#   boundaries/bounds: favours_components make_bounder run_enclosure
+#   boundaries/bounds: Bounder can_weigh_errors count_bends make_bounder make_room_to_weigh
+#     run_enclosure
+#   boundaries/evidence: proof_planes
 #   boundaries/pixels: Picture Queue QueuePlan Rectangle enqueue flush label_bare_neuron paint
 #     plan_queue queue_at
-#   boundaries/proofs: proof_planes prove
+#   boundaries/proofs: prove
 #   boundaries/strips: Line MOST_LINES MOST_STRIP_SIDE is_undecided list_lines midpoint
 #     paint_by_lines
 #   networks/model: Model output_form
@@ -27,7 +28,9 @@ cdef enum:
     # Tasks are squares between these sides, or for a dense sweep bands of these sizes.
     LARGEST_SQUARE = MOST_STRIP_SIDE
     SMALLEST_SQUARE = 64
-    LEAST_SQUARES = 16
+    LEAST_SQUARES = 4
+    ENOUGH_SQUARES = 32
+    SQUARE_CYCLES = 100000000  # swept densely: in smaller ones, too few blocks share a vector
     BAND_COLUMNS = 4096
     BAND_PIXELS = 1 << 18
     LEAST_BANDS = 32
@@ -35,7 +38,7 @@ cdef enum:
 cdef extern from *:
     # Smaller blocks are split only on credit, which proofs earn. So a picture where little can be
     # proved costs barely more than a dense one. Credit is in pixels.
-    const double FIRST_CREDIT "0.03"  # of a task
+    const double FIRST_CREDIT "0.06"  # of a task
     const double EARNED_CREDIT "0.5"  # of a proved block
     const double SMALL_BLOCK "1.5"  # splits: a block that costs fewer is never split
 
@@ -88,7 +91,7 @@ cdef Enclosure prove_blocks(
         midpoint(p.xs, r.column, r.columns, centres + i, across + i)
         midpoint(p.ys, r.row, r.rows, centres + second + i, down + i)
     e = run_enclosure(&blocks)
-    return prove(&p.readout, &e, carved(scratch, plan.proof), labels)
+    return prove(&blocks, &p.readout, &e, carved(scratch, plan.proof), labels)
 
 
 cdef inline Size push_parts(Rectangle* stack, Rectangle r, Size pieces) noexcept nogil:
@@ -213,6 +216,7 @@ cdef class SweepJob(Job):
         cdef Model model = <Model?>group.model
         cdef cnp.ndarray xs = group.xs, ys = group.ys, labels = group.labels
         cdef cnp.ndarray bare_frames = group.bare_frames
+        cdef Bounder* bounder
         cdef Picture p
         cdef Size index
         if planes_in(model.net.graph.forms[0]) != PLANE_DIRECTIONS:
@@ -223,9 +227,9 @@ cdef class SweepJob(Job):
         p.row_step, p.itemsize = cnp.PyArray_STRIDE(labels, 1), cnp.PyArray_ITEMSIZE(labels)
         cdef double dense_cycles = pixel_cycles(&p) * self.rows * self.columns
         if proving and dense_cycles > LEAST_BOUNDS * block_cycles(&p):
-            p.bounder = make_bounder(
-                p.model, PLANE_DIRECTIONS, favours_components(&model.net), self
-            )
+            p.bounder = bounder = make_bounder(p.model, PLANE_DIRECTIONS, False, self)
+            if count_bends(&model.net) > 1 and can_weigh_errors(&model.net, False):
+                make_room_to_weigh(bounder, self)
         for index in range(len(labels)):
             p.index = index
             p.xs = <const real*>cnp.PyArray_GETPTR1(xs, index)
@@ -236,12 +240,15 @@ cdef class SweepJob(Job):
             pictures[index] = p
         return 0
 
-    cdef void cut_into_tasks(self, Size pictures, bint any_proofs) noexcept:
-        cdef Size side = LARGEST_SQUARE, rows = self.rows, columns = self.columns
+    cdef void cut_into_tasks(self, Size pictures, double cycles, bint any_proofs) noexcept:
+        cdef Size side = LARGEST_SQUARE, rows = self.rows, columns = self.columns, squares
+        cdef bint is_light
         if any_proofs:
-            while side > SMALLEST_SQUARE and (
-                pictures * ceil_div(rows, side) * ceil_div(columns, side) < LEAST_SQUARES
-            ):
+            while side > SMALLEST_SQUARE:
+                squares = pictures * ceil_div(rows, side) * ceil_div(columns, side)
+                is_light = cycles < <double>SQUARE_CYCLES * squares
+                if squares >= (LEAST_SQUARES if is_light else ENOUGH_SQUARES):
+                    break
                 side //= 2
             self.task_rows = self.task_columns = side
         else:
@@ -265,7 +272,7 @@ def sweep(list groups, Size rows, Size columns, bint proving, progress):
         size = max(size, plan_sweep(p).size)
         cycles += pixel_cycles(p) * rows * columns * len(group.labels)
         p += len(group.labels)
-    job.cut_into_tasks(count, any_proofs)
+    job.cut_into_tasks(count, cycles, any_proofs)
     cdef cnp.npy_intp shape[2]
     shape[0], shape[1] = count, job.tasks_per_picture()
     cdef cnp.ndarray proved = cnp.PyArray_ZEROS(2, shape, cnp.NPY_INT64, False)

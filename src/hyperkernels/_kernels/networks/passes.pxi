@@ -122,15 +122,19 @@ cdef void add_extra(const Pass* p, Size k, int j) noexcept nogil:
     add_span(&change, &extra, vectors_in(p.band, g.forms[source], change.width))
 
 
+cdef void pull_through(const Pass* p, Size k) noexcept nogil:
+    cdef int j
+    step_backward(p, k, NULL)
+    for j in range(MAX_SOURCES):
+        if not is_empty(p.plan.places[k + 1].extras[j]):
+            add_extra(p, k, j)
+
+
 cdef Tile run_backward(const Pass* p) noexcept nogil:
     """After the forward pass, from the gradient at the output to that at the input."""
     cdef Size k
-    cdef int j
     for k in range(p.model.net.graph.count - 1, -1, -1):
-        step_backward(p, k, NULL)
-        for j in range(MAX_SOURCES):
-            if not is_empty(p.plan.places[k + 1].extras[j]):
-                add_extra(p, k, j)
+        pull_through(p, k)
     return change_in(p, 0)
 
 

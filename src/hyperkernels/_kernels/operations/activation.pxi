@@ -12,7 +12,7 @@
 #   activations/slopes: apply_slopes shift_gradient
 #   operations/chords: Chord chord_of has_chord
 #   operations/enclosures: Enclosure PLANE_DIRECTIONS by_radius centre_length direction is_like
-#     known_as part_reach reach_of
+#     known_as part_reach reach_of widen_to
 #   operations/operation: CHANNELWISE Element Operation Span Strip Visit in_planes multiply_span
 #     share_of sum_rows units_of vectors_in
 
@@ -59,6 +59,7 @@ cdef class ActivationOperation(Operation):
             self.shift_gradients = carve(&self.notes_size, units if self.trainable else 0)
         self.in_place, self.division = True, CHANNELWISE
         self.keeps_components = self.f.lift == SPLIT_LIFT
+        self.tells_added = True
         self.bound_room_size = dim * units
         self.cycles = units * activation_cycles(self.f, dim)
         self.bound_cycles = (0 if has_chord(self.f) else 6 * self.cycles) + 15 * dim * units
@@ -136,7 +137,7 @@ cdef class ActivationOperation(Operation):
         """The new centres, radii and slopes, from the old directions."""
         cdef Size i, at, n = plane_size(&e.centre)
         cdef Lanes* slopes = self.slopes_of(v)
-        cdef Lanes gain, squares, reach
+        cdef Lanes gain, squares, reach, stray
         cdef Chord chord
         cdef int c
         for i in range(n):
@@ -150,7 +151,8 @@ cdef class ActivationOperation(Operation):
                 slopes[at] = chord.slope
                 gain = at_least(gain, fabs(chord.slope))
                 squares = fma(chord.stray, chord.stray, squares)
-            e.radius[i] = fma(SUM_MARGIN, fma(gain, e.radius[i], sqrt(squares)), length_floor())
+            stray = fabs(chord.stray) if e.centre.dim == 1 else sqrt(squares)
+            widen_to(&e, i, SUM_MARGIN * gain * e.radius[i], fma(SUM_MARGIN, stray, length_floor()))
 
     cdef inline void widen(self, const Visit* v, Enclosure e) noexcept nogil:
         """The new radii, from the new centres and the old directions.
@@ -162,7 +164,7 @@ cdef class ActivationOperation(Operation):
         cdef Lanes* before = self.bound_room(v)
         cdef const Lanes* slopes = self.slopes_of(v)
         cdef real rounding = rounding_factor(&f.partition), anchor = largest_anchor(&f.partition)
-        cdef real shift = f.shift
+        cdef real shift = f.shift, margin = REMAINDER_MARGIN + rounding
         cdef Lanes reach, drift, gain, stray, size
         cdef Surroundings around
         for unit in range(e.centre.units):
@@ -180,7 +182,7 @@ cdef class ActivationOperation(Operation):
                 size = fma(
                     (SLOPE_ROUNDINGS + APPLYING_ROUNDINGS) * gain, reach, centre_length(&e, i)
                 )
-                e.radius[i] = fma(
-                    REMAINDER_MARGIN + rounding, fma(gain, e.radius[i] + drift, stray),
-                    fma(rounding, size, length_floor())
+                widen_to(
+                    &e, i, margin * gain * e.radius[i],
+                    fma(margin, fma(gain, drift, stray), fma(rounding, size, length_floor()))
                 )

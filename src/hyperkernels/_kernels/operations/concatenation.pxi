@@ -1,7 +1,7 @@
 # The channels of two values, one after the other.
 #
 # Uses:
-#   operations/enclosures: Enclosure
+#   operations/enclosures: Enclosure add_nothing
 #   operations/operation: Operation Visit units_of
 
 cdef class ConcatenationOperation(Operation):
@@ -13,7 +13,7 @@ cdef class ConcatenationOperation(Operation):
             first.dim == second.dim == node.result.dim
         ):
             raise ValueError(f"cannot join {first.shape} and {second.shape}")
-        self.keeps_components = True
+        self.keeps_components = self.tells_added = True
         self.cycles = self.bound_cycles = self.form.dim * units_of(self.form)
 
     cdef void move(
@@ -45,3 +45,4 @@ cdef class ConcatenationOperation(Operation):
         cdef Size planes = v.y.dim if y.by_component else 1
         self.carry(v, x, y)
         self.move(x[0].radius, x[1].radius, y.radius, planes, v.y.width, True)
+        add_nothing(y)

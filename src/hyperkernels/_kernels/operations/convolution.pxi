@@ -5,10 +5,9 @@
 #   operations/cells: Cells Channels Offsets Operand channels_of factor_for gather_inputs
 #     gather_outputs gather_outputs_across operand_in planes_for scatter_filters scatter_inputs
 #     scatter_outputs within
-#   operations/enclosures: Enclosure
 #   operations/filters: FilterOperation
-#   operations/gains: Gains Weights widen_by_rounding
-#   operations/operation: Element Operation Span Strip Visit in_planes share_of sum_rows sum_vectors
+#   operations/gains: Gains Weights
+#   operations/operation: Element Span Strip Visit in_planes share_of sum_rows sum_vectors
 #   operations/unfolding: correlate_unfolded
 #   operations/weighted: BIAS WeightedOperation
 #   operations/windows: Axis position_of
@@ -236,23 +235,16 @@ cdef class ConvolutionOperation(FilterOperation):
             return NULL
         return WeightedOperation.prepare_bounds(self, packed, False, arena)
 
-    cdef void enclose(self, Visit* v, Enclosure* x, Enclosure* y) noexcept nogil:
+    cdef void spread(self, const Visit* v, const Tile* given, const Tile* radii) noexcept nogil:
         """As for a dense product, on each window. The fill has no radius, but is rounded too."""
         cdef const Gains* gains = <const Gains*>v.bounds
-        cdef Tile radii = Tile(self.bound_room(v), 1, v.x[0].units, v.y.width)
-        cdef Tile widened = Tile(y.radius, 1, v.y.units, v.y.width)
-        cdef real* fills = <real*>(radii.data + tile_size(&radii))
+        cdef real* fills = <real*>(given.data + tile_size(given))
         cdef Size group, i, block
         cdef Operand inputs, outputs
         cdef Span rows, read
         cdef Cells cells
         cdef Block k
         cdef int c
-        if not gains:
-            Operation.enclose(self, v, x, y)
-            return
-        self.carry(v, x, y)
-        widen_by_rounding(x, gains.rounding, radii.data)
         for i in range(self.given[0].channels):
             fills[i] = 0
             for c in range(self.form.dim):
@@ -266,7 +258,7 @@ cdef class ConvolutionOperation(FilterOperation):
                     inputs = operand_in(v, self.input_room, 1, self.depth, cells.count)
                     outputs = operand_in(v, self.output_room, 1, rows.length, cells.count)
                     gather_inputs(
-                        channels_of(&radii, self.given[0], read, i), cells,
+                        channels_of(given, self.given[0], read, i), cells,
                         Offsets(fills + read.first, 0), inputs
                     )
                     k = block_of(
@@ -278,7 +270,7 @@ cdef class ConvolutionOperation(FilterOperation):
                     )
                     scatter_outputs(
                         outputs, cells, Offsets(gains.bias_rounding + rows.first, 0),
-                        channels_of(&widened, self.form, rows, i)
+                        channels_of(radii, self.form, rows, i)
                     )
 
     cdef bint forward_unpacked(self, const Visit* v) except -1:

@@ -24,6 +24,9 @@ cdef struct Enclosure:
     Size ball  # of the first directions, whose t lie in the unit ball and not just in its box
     Lanes* radius  # of each number, or with `by_component` of each component
     bint by_component
+    # Optional, and laid out as the radii: a bound on e less the tangent of the sources' e. It also
+    # pays for the rounding of `backward`, on a gradient that meets those.
+    Lanes* added
 
 
 cdef inline Size enclosure_tiles(Size directions) noexcept nogil:
@@ -34,6 +37,7 @@ cdef inline Enclosure enclosure_at(Tile centre, Size directions, bint by_compone
     cdef Enclosure e
     e.centre, e.directions, e.by_component = centre, directions, by_component
     e.ball = 0
+    e.added = NULL
     e.radius = centre.data + (1 + directions) * tile_size(&centre)
     return e
 
@@ -44,6 +48,18 @@ cdef inline Lanes* direction(const Enclosure* e, Size index) noexcept nogil:
 
 cdef inline Size radius_size(const Enclosure* e) noexcept nogil:
     return tile_size(&e.centre) if e.by_component else plane_size(&e.centre)
+
+
+cdef inline void widen_to(const Enclosure* e, Size i, Lanes carried, Lanes added) noexcept nogil:
+    """Sets a radius from what the sources' radii become, and what the operation adds to that."""
+    e.radius[i] = carried + added
+    if e.added:
+        e.added[i] = added
+
+
+cdef inline void add_nothing(const Enclosure* e) noexcept nogil:
+    if e.added:
+        fill(e.added, radius_size(e), 0)
 
 
 cdef inline Enclosure by_radius(const Enclosure* e) noexcept nogil:

@@ -90,6 +90,7 @@ cdef class FilterOperation(WeightedOperation):
         self.declare(self.form.dim, 1, self.given[0].channels, True)
         self.carve_memory()
         self.division, self.keeps_components, self.spans_positions = BY_CHANNEL, False, True
+        self.tells_added = self.points == 1
         cdef double products = 0.5 * self.fast.forward.products * self.depth * self.group_outputs
         cdef double moves = 2 * self.form.dim * (self.depth + self.group_outputs)
         self.cycles = groups * self.reads.count * self.points * (products + moves)

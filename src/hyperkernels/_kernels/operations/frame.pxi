@@ -43,6 +43,7 @@ cdef class FrameOperation(Operation):
         self.array = frames
         self.frames = <const real*>cnp.PyArray_DATA(frames)
         self.keeps_components, self.bound_room_size = True, 2
+        self.tells_added = True
         self.cycles = self.size
         self.bound_cycles = 4 * self.size
 
@@ -89,3 +90,5 @@ cdef class FrameOperation(Operation):
                     u, errors[i], fma(w, errors[width + i], y.radius[at + i] + at_origin)
                 )
             at = at + width if at + width < count else 0
+        if y.added:
+            copy(y.added, y.radius, count)

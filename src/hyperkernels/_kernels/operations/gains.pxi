@@ -5,6 +5,7 @@
 #   algebras/schemes: Scheme Term term_count
 #   operations/enclosures: Enclosure PLANE_DIRECTIONS STEP_ROUNDING is_like known_as part_reach
 #     size_of
+#   operations/operation: Operation Visit
 
 cdef extern from *:
     # A gain is at least its weight's magnitude over this, so L's own rounding is small beside it.
@@ -21,6 +22,7 @@ cdef struct Weights:
     Size units
     Size inputs
     Size row_size
+    Size returns  # roundings of a gradient on its way back to one input
     const real* bias
     Size bias_step
 
@@ -31,6 +33,7 @@ cdef struct Gains:
     Lanes* weights
     real* bias_rounding
     real rounding  # per unit of an input's size
+    real both_ways  # the same, if it must pay for the backward pass too
 
 
 cdef inline Lanes weight_gain(
@@ -127,6 +130,7 @@ cdef Gains* measure_gains(Weights w, bint by_component, Arena arena) except NULL
     for i in range(WIDTH):
         most = max(most, (<real*>&worst)[i])
     gains.rounding = STEP_ROUNDING * roundings * most
+    gains.both_ways = gains.rounding * max(1.0, w.returns / (1.5 * roundings))
     for i in range(w.units):
         gains.bias_rounding[i] = SMALLEST * w.inputs * term_count(s)  # for underflow
     if w.bias:
@@ -138,28 +142,45 @@ cdef Gains* measure_gains(Weights w, bint by_component, Arena arena) except NULL
     return gains
 
 
-cdef inline void widen_as(Enclosure given, real rounding, Lanes* radii) noexcept nogil:
+cdef inline void write_rounding(Enclosure given, real rounding, Lanes* errors) noexcept nogil:
     cdef const Enclosure* x = &given
     cdef Size i, n = plane_size(&x.centre)
     cdef Lanes size
     cdef int c
     if not x.by_component:
         for i in range(n):
-            radii[i] = fma(rounding, size_of(x, i), x.radius[i])
+            errors[i] = rounding * size_of(x, i)
         return
     for i in range(n):
         size = 0
         for c in range(x.centre.dim):
             size = size + fabs(x.centre.data[c * n + i]) + part_reach(x, c * n + i)
             size = size + x.radius[c * n + i]
-        size = within_range(SUM_MARGIN * size)
+        size = rounding * within_range(SUM_MARGIN * size)
         for c in range(x.centre.dim):
-            radii[c * n + i] = fma(rounding, size, x.radius[c * n + i])
+            errors[c * n + i] = size
 
 
-cdef void widen_by_rounding(const Enclosure* x, real rounding, Lanes* radii) noexcept nogil:
-    """Each radius, plus the rounding of a product that its number goes into."""
+cdef void enclose_affine(
+    Operation op, Visit* v, const Enclosure* x, Enclosure* y, real rounding
+) noexcept nogil:
+    """Centre and directions map exactly. Rounding counts as an error in x, by its size.
+
+    A pixel alone rounds the radius, and takes 0.4 of `rounding`. The rest of that part pays for a
+    `backward` with up to 1.5 times as many roundings.
+    """
+    cdef int parts = v.y.dim if x.by_component else 1
+    cdef Tile errors = Tile(op.bound_room(v), parts, v.x[0].units, v.y.width)
+    cdef Tile radii = Tile(y.added, parts, v.y.units, v.y.width)
+    cdef Size i
+    op.carry(v, x, y)
     if is_like(x, 2, PLANE_DIRECTIONS):
-        widen_as(known_as(x, 2, PLANE_DIRECTIONS), rounding, radii)
+        write_rounding(known_as(x, 2, PLANE_DIRECTIONS), rounding, errors.data)
     else:
-        widen_as(x[0], rounding, radii)
+        write_rounding(x[0], rounding, errors.data)
+    if y.added:
+        op.spread(v, &errors, &radii)
+    for i in range(tile_size(&errors)):
+        errors.data[i] = errors.data[i] + x.radius[i]
+    radii.data = y.radius
+    op.spread(v, &errors, &radii)

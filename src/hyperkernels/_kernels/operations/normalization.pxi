@@ -1,14 +1,38 @@
 # Divides each sample by √(its mean squared length + 1e-6).
 #
 # Uses:
-#   activations/margins: SUM_MARGIN times_above within_range
-#   operations/enclosures: Enclosure centre_length reach_of
+#   activations/margins: SUM_MARGIN lesser_bound times_above within_range
+#   operations/enclosures: Enclosure centre_length direction reach_of widen_to
 #   operations/operation: Operation Visit in_planes units_of
 
 cdef extern from *:
     const double NORMALIZING_FLOOR "1e-6"
     # Normalising magnifies rounding by 1 / (1 - d), for a relative reach d. This holds it to 4.
     const real MOST_RELATIVE_REACH "real(0.75)"
+
+
+cdef inline Lanes outward_reach(const Enclosure* e, Size i) noexcept nogil:
+    """The most that the directions make of z · Δ, over the whole of one vector of samples."""
+    cdef Size d, k, width = e.centre.width
+    cdef Lanes total = 0, dot
+    for d in range(e.directions):
+        dot = 0
+        for k in range(e.centre.dim * e.centre.units):
+            dot = fma(e.centre.data[k * width + i], direction(e, d)[k * width + i], dot)
+        total = total + fabs(dot)
+    return total
+
+
+cdef inline Lanes excess_of(Lanes stretch, Lanes relative) noexcept nogil:
+    """Of (1 + u)^-½ over 1 + l, for u = δ² - 2l, where |l| <= stretch and δ <= relative.
+
+    It is -δ² / 2, plus Taylor's 3u² / 8 (1 + ξ)^2.5 for some ξ >= -2l. Legendre's series gives
+    another bound.
+    """
+    cdef Lanes square = relative * relative, u = fma(2, stretch, square), least = 1 - 2 * stretch
+    cdef Lanes above = select(least > 0.5, 0.375 * u * u / (least * least * least), INFINITE)
+    cdef Lanes excess = at_most(at_least(above, 0.5 * square), square / (1 - relative))
+    return select(relative < MOST_RELATIVE_REACH, excess, INFINITE)
 
 
 cdef class NormalizationOperation(Operation):
@@ -20,7 +44,8 @@ cdef class NormalizationOperation(Operation):
         cdef Size units = units_of(self.form)
         self.normalized = carve(&self.notes_size, self.form.dim * units)
         self.factors = carve(&self.notes_size, 1)
-        self.in_place, self.bound_room_size = True, 2 * units
+        self.in_place, self.bound_room_size = True, 2 * units + 1
+        self.tells_added = True
         self.cycles = 4 * units
         self.bound_cycles = 10 * self.form.dim * units
 
@@ -65,16 +90,19 @@ cdef class NormalizationOperation(Operation):
         self.apply_slopes(v, v.dx[0].data)
 
     cdef void enclose(self, Visit* v, Enclosure* x, Enclosure* y) noexcept nogil:
-        """With d the relative reach of the sample, 1/|z| is within d²/(1 - d) of its tangent."""
+        """1 / |z| grows by the factor 1 + `stretch` + `excess`, and the first of those is linear."""
         cdef Size i, unit, at, width = v.y.width, units = v.y.units, n = units * width
         cdef Lanes* reaches = self.bound_room(v)
         cdef Lanes* lengths = reaches + n
-        cdef Lanes factor, relative, leaning, excess
+        cdef Lanes* outward = lengths + n
+        cdef Lanes factor, relative, leaning, stretch, excess, stray
         # For a sum over the layer and 16 roundings more: in the centre, a point and the directions.
         cdef real rounding = (units * v.y.dim + 16) * 2 * EPSILON
         for i in range(n):
             reaches[i] = within_range(reach_of(x, i))
             lengths[i] = within_range(centre_length(x, i))
+        for i in range(width):
+            outward[i] = outward_reach(x, i)
         self.carry(v, x, y)
         for i in range(width):
             factor = in_planes(v, v.notes, self.factors)[i] * (SUM_MARGIN + rounding)
@@ -84,14 +112,13 @@ cdef class NormalizationOperation(Operation):
                 leaning = fma(lengths[at] * factor, y.radius[at] * factor, leaning)
             leaning = leaning * (1.0 / units)
             relative = scaled_length(reaches + i, units, width, factor) * (1 / math.sqrt(units))
-            excess = select(
-                relative < MOST_RELATIVE_REACH, relative * relative / (1 - relative), INFINITE
-            )
-            excess = excess + rounding / (1 - MOST_RELATIVE_REACH)
+            stretch = fma(outward[i] * factor, factor * (1.0 / units), leaning)
+            stretch = lesser_bound(fma(rounding, relative, stretch), relative)
+            excess = excess_of(stretch, relative) + rounding / (1 - MOST_RELATIVE_REACH)
             for unit in range(units):
                 at = unit * width + i
-                y.radius[at] = times_above(
-                    factor,
-                    y.radius[at] + lengths[at] * (leaning + excess)
-                    + reaches[at] * (relative + excess)
+                stray = fma(lengths[at], excess, reaches[at] * (stretch + excess))
+                widen_to(
+                    y, at, factor * fma(lengths[at], leaning, y.radius[at]),
+                    times_above(factor, stray)
                 )

@@ -210,6 +210,7 @@ cdef class Operation(Arena):
     cdef bint accumulates  # `backward` can add to dx, source by source
     cdef Division division
     cdef bint keeps_components  # `enclose` takes a radius per component too
+    cdef bint tells_added  # `enclose` fills in `added`, and `backward` reads nothing but the notes
     cdef bint spans_positions  # so one vector of samples is enough to keep the registers busy
     cdef Size tally_size  # doubles, if it needs sums over the whole batch
     cdef double cycles  # a rough cost of `forward` for one vector of samples
@@ -337,6 +338,9 @@ cdef class Operation(Arena):
         """y from x, whose centres are those of the visit. This one proves nothing."""
         self.carry(v, x, y)
         fill(y.radius, radius_size(y), INFINITE)
+
+    cdef void spread(self, const Visit* v, const Tile* given, const Tile* radii) noexcept nogil:
+        """For an affine map: the radii that errors of the given sizes in x leave in y."""
 
     cdef void carry(self, Visit* v, const Enclosure* x, Enclosure* y) noexcept nogil:
         """The centre by `forward`, and the directions by `tangent`."""

@@ -2,8 +2,8 @@
 #
 # Uses:
 #   activations/margins: SUM_MARGIN length_floor
-#   operations/enclosures: Enclosure STEP_ROUNDING centre_length radius_size reach_of
-#   operations/gains: widen_by_rounding
+#   operations/enclosures: Enclosure STEP_ROUNDING centre_length reach_of
+#   operations/gains: enclose_affine
 #   operations/operation: CHANNELWISE Operation Span Visit clear_span in_planes share_of units_of
 #     vectors_in
 #   operations/windows: Axis PADDING Windows list_windows read_axes
@@ -29,6 +29,7 @@ cdef class PoolingOperation(Operation):
         if not fits:
             raise ValueError(f"pooling cannot take {node.sources[0].shape} to {node.result.shape}")
         self.division, self.spans_positions, self.forgets_sources = CHANNELWISE, True, True
+        self.tells_added = True
         self.cycles = self.form.dim * units_of(self.form) * self.windows.taps
         self.bound_cycles = 12 * self.cycles
         return 0
@@ -106,17 +107,15 @@ cdef class AverageOperation(PoolingOperation):
                         positions += taps
 
     cdef void enclose(self, Visit* v, Enclosure* x, Enclosure* y) noexcept nogil:
-        """The mean of the radii. A number is rounded as it is scaled, and in each later sum."""
-        cdef Size i, taps = self.windows.taps
-        cdef int parts = v.y.dim if y.by_component else 1
-        cdef Tile radii = Tile(self.bound_room(v), parts, v.x[0].units, v.y.width)
-        cdef Tile pooled = Tile(y.radius, parts, v.y.units, v.y.width)
-        cdef real margin = SUM_MARGIN * math.exp((taps + 2) * EPSILON)
-        self.carry(v, x, y)
-        widen_by_rounding(x, STEP_ROUNDING * (taps + 2), radii.data)
-        self.average(v, &radii, &pooled)
-        for i in range(radius_size(y)):
-            y.radius[i] = fma(margin, y.radius[i], length_floor())
+        """A number is rounded as it is scaled, and in each later sum."""
+        enclose_affine(self, v, x, y, STEP_ROUNDING * (self.windows.taps + 2))
+
+    cdef void spread(self, const Visit* v, const Tile* given, const Tile* radii) noexcept nogil:
+        cdef real margin = SUM_MARGIN * math.exp((self.windows.taps + 2) * EPSILON)
+        cdef Size i
+        self.average(v, given, radii)
+        for i in range(tile_size(radii)):
+            radii.data[i] = fma(margin, radii.data[i], length_floor())
 
 
 cdef class MaximumOperation(PoolingOperation):
@@ -222,6 +221,8 @@ cdef class MaximumOperation(PoolingOperation):
                         )
                         farthest = at_least(select(winners[at] == <real>tap, 0, jump), farthest)
                     y.radius[at] = SUM_MARGIN * (y.radius[at] + farthest)
+                    if y.added:  # a gradient is summed over the windows that overlap
+                        y.added[at] = fma(taps * EPSILON, y.radius[at], SUM_MARGIN * farthest)
 
 
 cdef inline Lanes rivals_jump(

@@ -4,8 +4,7 @@
 #   algebras/microkernel: Block Factor block_of factor_at multiply_block multiply_real
 #   algebras/routes: multiply_views
 #   algebras/schemes: Mix mixed
-#   operations/enclosures: Enclosure
-#   operations/gains: Gains Weights widen_by_rounding
+#   operations/gains: Gains Weights
 #   operations/operation: BY_CHANNEL Element Span Strip Visit in_planes padded_row share_of sum_rows
 #     units_in units_of
 #   operations/weighted: BIAS WEIGHT WeightedOperation
@@ -162,23 +161,19 @@ cdef class ProductOperation(WeightedOperation):
         plane[0] = plane_size(&v.x[0])
         return v.x[0].data + weight.column * v.y.width
 
-    cdef void enclose(self, Visit* v, Enclosure* x, Enclosure* y) noexcept nogil:
-        """Centre and directions map exactly. Each radius and its rounding pass through a gain."""
+    cdef void spread(self, const Visit* v, const Tile* given, const Tile* radii) noexcept nogil:
         cdef const Gains* gains = <const Gains*>v.bounds
         cdef Size width = v.y.width, plane = self.units * self.row_size
-        cdef int to, source, parts = self.form.dim if x.by_component else 1
-        cdef Lanes* radii = self.bound_room(v)
+        cdef int to, source, parts = given.dim
         cdef Block k
-        self.carry(v, x, y)
-        widen_by_rounding(x, gains.rounding, radii)
         for source in range(parts):
             for to in range(parts):
                 k = block_of(
                     self.units, width, self.inputs, self.row_size * WIDTH, width * WIDTH,
-                    planes_at(y.radius + to * plane_size(&v.y), width * WIDTH, 0)
+                    planes_at(radii.data + to * plane_size(radii), width * WIDTH, 0)
                 )
                 k.bias, k.adding = gains.bias_rounding, source > 0
                 multiply_real(
                     &k, <real*>(gains.weights + (source * parts + to) * plane),
-                    <real*>(radii + source * plane_size(&v.x[0]))
+                    <real*>(given.data + source * plane_size(given))
                 )

@@ -2,13 +2,14 @@
 #
 # Uses:
 #   activations/margins: SUM_MARGIN
-#   operations/enclosures: Enclosure STEP_ROUNDING by_radius radius_size size_of
+#   operations/enclosures: Enclosure STEP_ROUNDING by_radius radius_size size_of widen_to
 #   operations/operation: CHANNELWISE Operation Span Visit add_span copy_span units_of vectors_in
 
 cdef class SumOperation(Operation):
     def __init__(self, node):
         self.read_alike(node, 2)
         self.in_place, self.division, self.keeps_components = True, CHANNELWISE, True
+        self.tells_added = True
         self.cycles = self.form.dim * units_of(self.form)
         self.bound_cycles = 16 * self.cycles
 
@@ -29,8 +30,8 @@ cdef class SumOperation(Operation):
         """The radii add, and the sum is rounded once."""
         cdef Enclosure a = by_radius(&x[0]), b = by_radius(&x[1])
         cdef Size i
+        cdef Lanes rounded
         for i in range(radius_size(y)):
-            y.radius[i] = SUM_MARGIN * fma(
-                STEP_ROUNDING, size_of(&a, i) + size_of(&b, i), a.radius[i] + b.radius[i]
-            )
+            rounded = SUM_MARGIN * STEP_ROUNDING * (size_of(&a, i) + size_of(&b, i))
+            widen_to(y, i, SUM_MARGIN * (a.radius[i] + b.radius[i]), rounded)
         self.carry(v, x, y)

@@ -4,7 +4,8 @@
 #   algebras/blocked: has_lopsided_row
 #   algebras/microkernel: Factor factor_at
 #   algebras/schemes: Bilinear Scheme Term mix_all term_count
-#   operations/gains: Weights measure_gains
+#   operations/enclosures: Enclosure
+#   operations/gains: Gains Weights enclose_affine measure_gains most_terms
 #   operations/operation: Element Operation Parameter Strip Visit
 
 cdef enum:
@@ -59,7 +60,7 @@ cdef class WeightedOperation(Operation):
             self.basis = <real*>self.allocate(dim * dim, sizeof(real))
             for k, entry in enumerate(entries):
                 (<real*>self.basis)[k] = entry
-        self.keeps_components = True
+        self.keeps_components = self.tells_added = True
         return 0
 
     cdef inline const Schemes* chosen(self, const Lanes* packed) noexcept nogil:
@@ -152,4 +153,15 @@ cdef class WeightedOperation(Operation):
     cdef const Lanes* prepare_bounds(
         self, const Lanes* packed, bint by_component, Arena arena
     ) except? NULL:
-        return <const Lanes*>measure_gains(self.weights(packed), by_component, arena)
+        cdef Weights w = self.weights(packed)
+        # It is mixed, multiplied, summed over the units, scaled, and added up by terms and taps.
+        w.returns = self.form.dim + self.units + 2 + most_terms(self.chosen(packed).backward)
+        w.returns += self.inputs if self.spans_positions else 0
+        return <const Lanes*>measure_gains(w, by_component, arena)
+
+    cdef void enclose(self, Visit* v, Enclosure* x, Enclosure* y) noexcept nogil:
+        cdef const Gains* gains = <const Gains*>v.bounds
+        if gains:
+            enclose_affine(self, v, x, y, gains.both_ways if y.added else gains.rounding)
+        else:
+            Operation.enclose(self, v, x, y)

@@ -5,7 +5,7 @@
 #   activations/margins: SUM_MARGIN length_floor
 #   operations/channels: map_any_channel sum_products
 #   operations/enclosures: Enclosure STEP_ROUNDING
-#   operations/gains: widen_by_rounding
+#   operations/gains: enclose_affine
 #   operations/operation: CHANNELWISE Operation Parameter Span Statistics Strip Visit in_planes
 #     share_of units_of
 #   operations/roots: MOST_ENTRIES Root find_root inverse_root multiply_small pull_root
@@ -51,6 +51,7 @@ cdef class WhiteningOperation(Operation):
         self.gradient_sums = carve(&self.notes_size, vectors_for(channels * self.channel_tally))
         self.tally_size = channels * self.channel_tally if by_batch else 0
         self.division, self.keeps_components, self.changes_in_place = CHANNELWISE, True, True
+        self.tells_added = True
         self.bound_room_size = dim * units_of(self.form)
         self.cycles = (1 + 2 * by_batch) * (dim + dim * dim // 2) * units_of(self.form)
         self.bound_cycles = 12 * dim * units_of(self.form)
@@ -307,18 +308,20 @@ cdef class WhiteningOperation(Operation):
             for k in range(dim * dim):
                 out[k] = (out[k] if adding else 0) + at_weight[k]
 
+    cdef inline real rounding(self) noexcept nogil:
+        """As the mean is taken off, in the product and in dim sums; then summed over components."""
+        return STEP_ROUNDING * (self.form.dim + 2) * self.form.dim
+
     cdef void enclose(self, Visit* v, Enclosure* x, Enclosure* y) noexcept nogil:
-        """A number is rounded as the mean is taken off, as it is multiplied, and in dim sums."""
+        enclose_affine(self, v, x, y, self.rounding())
+
+    cdef void spread(self, const Visit* v, const Tile* given, const Tile* radii) noexcept nogil:
         cdef double sizes[MOST_ENTRIES]
         cdef double floors[MAX_DIM]
-        cdef int a, b, dim = self.form.dim, parts = dim if y.by_component else 1
-        cdef real rounding = STEP_ROUNDING * (dim + 2) * dim  # the last for a sum over components
+        cdef int a, b, dim = self.form.dim, parts = given.dim
         cdef Size channel, start, n = self.form.positions * v.y.width
-        cdef Lanes* radii = self.bound_room(v)
         cdef double mean, total, gain
         cdef Whitener w
-        self.carry(v, x, y)
-        widen_by_rounding(x, rounding, radii)
         for channel in range(self.form.channels):
             w, start = self.whitener(v.packed, channel), self.start_of(v, channel)
             mean = total = gain = 0
@@ -331,13 +334,13 @@ cdef class WhiteningOperation(Operation):
                 gain = math.sqrt(floors[a]) if not floors[a] <= gain * gain else gain
                 total += math.fabs(self.entry(v.packed, OFFSET, channel, a)[0])
             for a in range(parts):
-                floors[a] = rounding * (gain * mean + total) + length_floor()
+                floors[a] = self.rounding() * (gain * mean + total) + length_floor()
                 for b in range(parts):
                     sizes[a * parts + b] = SUM_MARGIN * (
                         math.fabs(w.matrix[a * dim + b]) if parts > 1 else gain
                     ) + length_floor()
             map_any_channel(
-                radii + start, y.radius + start, plane_size(&v.y), n, parts, sizes, False,
+                given.data + start, radii.data + start, plane_size(&v.y), n, parts, sizes, False,
                 NULL, floors, False
             )
 

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from designs import DESIGNS, build
 from generators import random_readout
-from support import numbers
+from support import numbers, run_python
+from threadpoolctl import threadpool_limits
 
 import hyperkernels as hk
+from hyperkernels.boundaries.leads import Bounder, Classifier
 
 norms = pytest.mark.parametrize("norm", [2, np.inf])
 
@@ -49,6 +51,68 @@ def test_under_every_readout(simd, dtype, seed, norm):
     readout, outputs = random_readout(rng, algebra)
     net = hk.Network.mlp(algebra, [2, 9, outputs], readout=readout, dtype=dtype, seed=seed)
     assert_brackets(rng, net, numbers(rng, algebra, (9, 2)), norm)
+
+
+KINKS = {f"leak {a}": hk.activation("split_lrelu", alpha=a) for a in (0, 0.2, -0.5, 3)}
+
+
+@pytest.mark.parametrize("design", [*DESIGNS, *KINKS])
+@pytest.mark.parametrize("side", [-1, 1])
+def test_leads_stay_on_their_side_of_the_bound(simd, dtype, rng, design, side):
+    for algebra, readout in [("real", "real"), ("complex", "modulus"), ("complex", "quadrant")]:
+        if design in KINKS:
+            sizes = [2, 5, 4, 5, 1 if readout == "quadrant" else 3]
+            net = hk.Network.mlp(
+                algebra, sizes, KINKS[design], readout=readout, dtype=dtype, seed=0
+            )
+        elif readout != "quadrant":
+            net = build(design, algebra, dtype)
+            net.readout = readout
+        c, rows, _ = Classifier.reading(net, "a test", numbers(rng, algebra, (40, *net.inputs)))
+        axes, owns = rng.permutation(c.reals)[:3], rng.integers(c.rule.scores, size=40)
+        halves = 10 ** rng.uniform(-3, 0.3, (40, 1)) * np.ones(len(axes))
+        halves[::4] *= 1e-4
+        leads = Bounder(c, axes, is_ball=False, from_above=side > 0).bound(rows, halves, owns)
+        is_rival = np.isfinite(leads.centre)
+        assert np.isfinite(leads.slack[is_rival]).mean() > 0.2
+        for t in rng.normal(0, 1.5, (30, *halves.shape)).clip(-1, 1):
+            points = rows.copy()
+            points[:, axes] += t * halves
+            line = (leads.centre + (leads.slopes * t[:, None]).sum(axis=2))[is_rival]
+            assert not (
+                side * (c.leads(points, owns)[is_rival] - line) > leads.slack[is_rival]
+            ).any()
+
+
+@pytest.mark.parametrize(
+    "call", ["boundary_distance(net, x)", "find_class(net, 1, x[0], x[0] + 9)"]
+)
+def test_ctrl_c_is_answered_in_bounded_memory(call):
+    code = f"""
+        import signal, time, tracemalloc, numpy as np, hyperkernels as hk
+        layers = [hk.Conv(16, kernel=3, activation="split_relu") for _ in range(2)]
+        layers += [hk.Flatten(), hk.Dense(2)]
+        net = hk.Network(layers, algebra="complex", inputs=(1, 16, 16))
+        net.layers[-1].weight[1] = net.layers[-1].weight[0] if "class" in {call!r} else 0
+        x = np.random.default_rng(0).standard_normal((5000, 1, 16, 16))
+        signal.signal(signal.SIGPROF, signal.default_int_handler)
+        tracemalloc.start()
+        signal.setitimer(signal.ITIMER_PROF, 2)
+        start = time.process_time()
+        try:
+            hk.{call}
+        except KeyboardInterrupt:
+            print(time.process_time() - start - 2, tracemalloc.get_traced_memory()[1])
+    """
+    delay, peak = map(float, run_python(code, OMP_NUM_THREADS="1").split())
+    assert delay < 0.5 and peak < 3e8
+
+
+def test_threads_change_no_distance(rng):
+    net, x = hk.Network.mlp("complex", [9, 40, 40, 4], seed=0), numbers(rng, "complex", (200, 9))
+    with threadpool_limits(1, "openmp"):
+        alone = hk.boundary_distance(net, x)
+    np.testing.assert_equal(tuple(hk.boundary_distance(net, x)), tuple(alone))
 
 
 @norms

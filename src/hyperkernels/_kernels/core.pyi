@@ -41,7 +41,13 @@ class Rule:
 
 class LeadBounder:
     def __init__(
-        self, model: Model, rule: Rule, axes: _Array, is_ball: bool, directions: int
+        self,
+        model: Model,
+        rule: Rule,
+        axes: _Array,
+        is_ball: bool,
+        from_above: bool,
+        directions: int,
     ) -> None: ...
     def bound(self, centres: _Array, radii: _Array, halves: _Array, out: _Array) -> None: ...
 

@@ -52,7 +52,7 @@ def boundary_distance(model: Any, x: Numbers, *, norm: float = 2, plane: Any = N
         net = require_network(model, "a distance")
         classifier, rows, basis, reach = _along(plane_of(model, net, plane), net, classifier, rows)
     axes = np.arange(classifier.reals) if basis is None else basis
-    bounder = Bounder(classifier, axes, is_ball=basis is None and norm == 2)
+    bounder = Bounder(classifier, axes, is_ball=basis is None and norm == 2, from_above=False)
     lower, upper, points = np.zeros(len(rows)), np.zeros(len(rows)), rows.copy()
     rivals, step = np.zeros(len(rows), np.intp), max(16, _CHUNK_REALS // classifier.reals)
     for start in range(0, len(rows), step):

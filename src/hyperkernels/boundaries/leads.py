@@ -90,7 +90,7 @@ class Classifier:
 
 
 class Leads(NamedTuple):
-    """On each block, each lead is within `slack` of centre + Σ t_k slope_k."""
+    """On the side asked for, each lead is within `slack` of centre + Σ t_k slope_k."""
 
     centre: Array  # (blocks, planes); infinite for a class's lead over itself
     slack: Array
@@ -112,7 +112,9 @@ class Bounder:
             left out of `Leads.slopes`, and bounded as plain intervals.
     """
 
-    def __init__(self, classifier: Classifier, axes: Array, is_ball: bool) -> None:
+    def __init__(
+        self, classifier: Classifier, axes: Array, *, is_ball: bool, from_above: bool
+    ) -> None:
         self.classifier, self.axes, graph = classifier, axes, classifier.program.graph
         sizes = [math.prod(node.result.shape) * node.result.dim for node in graph.operations]
         self.inputs = math.prod(graph.given.shape)
@@ -130,6 +132,7 @@ class Bounder:
             classifier.rule.compiled(graph.dtype),
             np.ascontiguousarray(planes, graph.dtype),
             is_ball,
+            from_above,
             max(self.kept, min(self.kept + bent, most)),
         )
 

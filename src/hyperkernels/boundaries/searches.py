@@ -1,6 +1,7 @@
 """Whether a class occurs anywhere in a box: bound its leads, shrink the box by them, and split."""
 
 import time
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,11 @@ from hyperkernels.algebras.gate import Numbers
 from hyperkernels.boundaries.leads import Bounder, Classifier, Leads
 from hyperkernels.networks.labels import encode
 
-_BATCH_REALS, _MOST_BOXES = 2**17, 1024
+_BATCH_REALS, _MOST_BOXES = 2**17, 4096
 _BATCH_SECONDS = 0.1  # the clock is read between batches
-_STACK_REALS = 2**24  # past this the search goes one box deep at a time, so the stack stops growing
+# The largest boxes go first, which finds a small island soonest. Past the first of these counts of
+# waiting reals the smallest do, and past the second just one at a time, so that memory is bounded.
+_BROAD_REALS, _MOST_REALS = 2**22, 2**24
 
 
 def find_class(
@@ -36,11 +39,11 @@ def find_class(
     numbers = np.flatnonzero(classifier.owners == wanted)
     for done, number in enumerate(numbers.tolist()):
         search = Search(classifier, number, least, greatest)
-        while len(search.boxes):
+        while search.waiting:
             point = search.step()
             if point is not None:
                 return classifier.as_numbers(point.clip(least, greatest), ())
-            if len(search.boxes) and time.monotonic() > deadline:
+            if search.waiting and time.monotonic() > deadline:
                 raise TimeoutError(
                     f"after {seconds:g} s, {(done + search.settled()) / len(numbers):.2%} of the "
                     f"box is proved to hold no {label!r}: allow more seconds, or take a smaller box"
@@ -72,20 +75,33 @@ class Search:
     """For one number. A box's corners are in the network's precision, as any point will be.
 
     Attributes:
-        boxes: (boxes, 2, axes), the stack of those that are not settled.
+        waiting: Groups of boxes that are not settled, each as (boxes, 2, axes), the oldest first.
     """
 
     def __init__(self, classifier: Classifier, number: int, low: Array, high: Array) -> None:
         self.classifier, self.number = classifier, number
         corners = np.array([low, high], classifier.dtype)
         self.axes, self.origin = np.flatnonzero(corners[0] < corners[1]), low
-        self.boxes, self.sides = corners[None, :, self.axes], np.ptp(corners, axis=0)[self.axes]
-        self.bounder = Bounder(classifier, self.axes, is_ball=False)
+        self.waiting, self.count = deque([corners[None, :, self.axes]]), 1
+        self.sides = np.ptp(corners, axis=0)[self.axes]
+        self.bounder = Bounder(classifier, self.axes, is_ball=False, from_above=True)
         self.most = min(_MOST_BOXES, max(8, _BATCH_REALS // classifier.reals))
         self.batch = 8
 
     def settled(self) -> float:
-        return float(1 - (np.ptp(self.boxes, axis=1) / self.sides).prod(axis=1).sum())
+        shares = np.ptp(np.concatenate(self.waiting), axis=1) / self.sides
+        return float(1 - shares.prod(axis=1).sum())
+
+    def _take(self) -> Array:
+        reals, groups = self.count * 2 * len(self.axes), []
+        wanted, is_broad = 1 if reals > _MOST_REALS else self.batch, reals < _BROAD_REALS
+        while wanted and self.waiting:
+            group = self.waiting.popleft() if is_broad else self.waiting.pop()
+            if len(group) > wanted:
+                (self.waiting.appendleft if is_broad else self.waiting.append)(group[:-wanted])
+            groups.append(group[-wanted:])
+            wanted, self.count = wanted - len(groups[-1]), self.count - len(groups[-1])
+        return np.concatenate(groups)
 
     def _rows(self, moving: Array) -> Array:
         rows = np.tile(self.origin, (len(moving), 1))
@@ -93,9 +109,8 @@ class Search:
         return rows
 
     def step(self) -> Array | None:
-        """Settles or splits the newest boxes, and returns a point if it meets one."""
-        start, count = time.monotonic(), 1 if self.boxes.size > _STACK_REALS else self.batch
-        self.boxes, (low, high) = self.boxes[:-count], self.boxes[-count:].swapaxes(0, 1)
+        """Settles or splits some boxes, and returns a point if it meets one."""
+        start, (low, high) = time.monotonic(), self._take().swapaxes(0, 1)
         centres = low.astype(np.float64) / 2 + high.astype(np.float64) / 2
         halves = np.maximum(high - centres, centres - low) * (1 + 1e-15)
         leads = self.bounder.bound(self._rows(centres), halves, np.full(len(low), self.number))
@@ -115,7 +130,9 @@ class Search:
             return np.asarray(trials[found[margins.min(axis=1).argmax()]])
         shares = (high - low) / (2 * halves[is_open] + np.finfo(np.float64).tiny)
         blame = leads.blame[is_open] * shares if self.bounder.kept else shares * 0
-        self.boxes = np.concatenate([self.boxes, _split(low, high, blame, self.sides)])
+        if len(parts := _split(low, high, blame, self.sides)):
+            self.waiting.append(parts)
+            self.count += len(parts)
         is_quick = time.monotonic() - start < _BATCH_SECONDS
         self.batch = min(self.most, 2 * self.batch) if is_quick else max(8, self.batch // 2)
         return None

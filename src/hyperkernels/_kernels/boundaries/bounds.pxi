@@ -4,9 +4,13 @@
 #   networks/model: Net Packed
 #   networks/passes: Pass value_in
 #   networks/plan: Graph planes_in
-#   operations/enclosures: Enclosure MAX_DIRECTIONS enclosure_tiles merge_radii radius_size
+#   operations/enclosures: Enclosure MAX_DIRECTIONS enclosure_tiles merge_radii radius_size reach_of
 #     repeat_radii
 #   operations/operation: MAX_SOURCES Operation Visit
+
+cdef enum:
+    MOST_WEIGHED_READERS = 2  # of a value: the sum of two gradients is rounded relative to itself
+
 
 cdef struct Bounder:
     # A packed network, ready to enclose. Parcels are in planes.
@@ -18,8 +22,9 @@ cdef struct Bounder:
     Parcel notes
     Parcel room
     Parcel merged  # radii, for an operation that takes one for each number
+    Parcel least_radii  # that are worth a direction
     # Only for one that weighs errors by a backward pass, which then keeps its notes on the tape.
-    Parcel* added  # to each value's radii
+    Parcel* added  # to each value's radii, and then what its operation needs to choose lines
     Parcel tape
     Size size
 
@@ -30,14 +35,20 @@ cdef Size count_bends(const Net* net) noexcept:
     ])
 
 
-cdef bint can_weigh_errors(const Net* net, bint by_component) noexcept:
+cdef bint can_weigh_errors(const Net* net) noexcept:
     cdef Operation op
     cdef Size k
     for k in range(net.graph.count):
         op = <Operation>net.graph.operations[k]
-        if op.trainable or not op.tells_added or (by_component and not op.keeps_components):
+        if op.trainable or not op.tells_added or net.graph.readers[k] > MOST_WEIGHED_READERS:
             return False
     return True
+
+
+cdef inline bint adds_by_component(const Bounder* b, Size value) noexcept nogil:
+    if not (b.by_component and value):
+        return b.by_component
+    return (<Operation>b.model.net.graph.operations[value - 1]).keeps_components
 
 
 cdef double bound_cycles(const Net* net, Size directions) noexcept nogil:
@@ -54,7 +65,7 @@ cdef Bounder* make_bounder(
 ) except NULL:
     cdef const Net* net = model.net
     cdef Bounder* b = <Bounder*>arena.zeroed(1, sizeof(Bounder))
-    cdef Size k, notes = 0, room = net.room_size, units = units_of(net.graph.forms[0])
+    cdef Size k, notes = 0, planes = 0, room = net.room_size, units = units_of(net.graph.forms[0])
     cdef Operation op
     if directions > MAX_DIRECTIONS:
         raise ValueError(f"an enclosure has at most {MAX_DIRECTIONS} directions, got {directions}")
@@ -64,22 +75,25 @@ cdef Bounder* make_bounder(
         op = <Operation>net.graph.operations[k]
         b.bounds[k] = op.prepare_bounds(model.data + net.packed[k].start, by_component, arena)
         notes, units = max(notes, op.notes_size), max(units, units_of(op.form))
+        planes = max(planes, planes_in(op.form))
         room = max(room, op.room_size + op.bound_room_size)
     b.values = carve(&b.size, net.live.size * enclosure_tiles(directions))
     b.notes = carve(&b.size, notes)
     b.room = carve(&b.size, room)
     b.merged = carve(&b.size, MAX_SOURCES * units if by_component else 0)
+    b.least_radii = carve(&b.size, planes if by_component else 0)
     return b
 
 
 cdef int make_room_to_weigh(Bounder* b, Arena arena) except -1:
     cdef const Graph* g = &b.model.net.graph
-    cdef Size k
+    cdef Size k, planes
     b.added = <Parcel*>arena.allocate(g.count + 1, sizeof(Parcel))
     for k in range(g.count + 1):
-        b.added[k] = carve(
-            &b.size, planes_in(g.forms[k]) if b.by_component else units_of(g.forms[k])
-        )
+        planes = planes_in(g.forms[k]) if b.by_component else units_of(g.forms[k])
+        if b.by_component and k:
+            planes += (<Operation>g.operations[k - 1]).line_planes
+        b.added[k] = carve(&b.size, planes)
     b.tape = carve(&b.size, b.model.net.tape.size)
     return 0
 
@@ -133,14 +147,12 @@ cdef inline Enclosure enclosure_in(const Blocks* blocks, Size value) noexcept no
     return enclosure_on(blocks, value_in(&p, value))
 
 
-cdef inline void allow_for_gathering(const Graph* g, Operation op, Enclosure* y) noexcept nogil:
-    """The gradient that it sends to a value is rounded as each other reader's is added."""
-    cdef Size i, others = 0
-    for i in range(op.source_count):
-        others += g.readers[op.sources[i]] - 1
-    if others:
-        for i in range(radius_size(y)):
-            y.added[i] = fma(others * EPSILON, y.radius[i], y.added[i])
+cdef void add_share_of_reach(const Enclosure* e, real share) noexcept nogil:
+    """To pay for a gradient at this value that is rounded by that share of itself."""
+    cdef Enclosure units = by_radius(e)
+    cdef Size i
+    for i in range(radius_size(e)):
+        e.added[i] = fma(share, reach_of(&units, i), e.added[i])
 
 
 cdef void step_enclosure(const Blocks* blocks, Size k) noexcept nogil:
@@ -172,18 +184,25 @@ cdef void step_enclosure(const Blocks* blocks, Size k) noexcept nogil:
             copy(y.radius, x[0].radius, radius_size(&y))
         x[0], v.x[0] = y, v.y
     (<Operation>op).enclose(&v, x, &y)
+    if b.added and b.model.net.graph.readers[k + 1] > 1:
+        add_share_of_reach(&y, EPSILON)
     if merges:
         repeat_radii(&y)
-    if b.added:
-        allow_for_gathering(&b.model.net.graph, <Operation>op, &y)
+
+
+cdef void note_given_errors(const Blocks* blocks) noexcept nogil:
+    """The gradient at the input may be gathered, and then summed along each direction."""
+    cdef Enclosure given = enclosure_in(blocks, 0)
+    if blocks.bounder.added:
+        given.added = piece_of(blocks, blocks.bounder.added[0])
+        copy(given.added, given.radius, radius_size(&given))
+        add_share_of_reach(&given, (given.centre.dim * given.centre.units + 2) * EPSILON)
 
 
 cdef Enclosure run_enclosure(const Blocks* blocks) noexcept nogil:
     """From the enclosure of value 0 to that of the output."""
     cdef Size k, count = blocks.bounder.model.net.graph.count
-    cdef Enclosure given = enclosure_in(blocks, 0)
-    if blocks.bounder.added:
-        copy(piece_of(blocks, blocks.bounder.added[0]), given.radius, radius_size(&given))
+    note_given_errors(blocks)
     for k in range(count):
         step_enclosure(blocks, k)
     return enclosure_in(blocks, count)

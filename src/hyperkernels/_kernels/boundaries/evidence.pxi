@@ -126,7 +126,9 @@ cdef struct ProofRoom:
     Lanes* urgency  # for each plane
     Lanes* sizes
     Lanes* rivals
+    Lanes* signs
     Lanes* totals
+    Lanes* savings
 
 
 cdef inline ProofRoom room_after(const Enclosure* evidence) noexcept nogil:
@@ -137,12 +139,14 @@ cdef inline ProofRoom room_after(const Enclosure* evidence) noexcept nogil:
     room.urgency = room.added + size
     room.sizes = room.urgency + size
     room.rivals = room.sizes + width
-    room.totals = room.rivals + width
+    room.signs = room.rivals + width
+    room.totals = room.signs + width
+    room.savings = room.totals + width
     return room
 
 
 cdef inline Size proof_planes(const Readout* r, Size directions) noexcept nogil:
-    return enclosure_tiles(directions) * (r.planes + 2) + 2 * r.planes + 3
+    return enclosure_tiles(directions) * (r.planes + 2) + 2 * r.planes + 5
 
 
 cdef Enclosure enclose_evidence(

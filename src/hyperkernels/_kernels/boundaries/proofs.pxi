@@ -4,10 +4,10 @@
 #   activations/margins: SUM_MARGIN
 #   boundaries/bounds: Bounder can_weigh_errors make_room_to_weigh run_enclosure
 #   boundaries/evidence: linear_lead proof_planes read_own
-#   boundaries/rivals: tighten_leads
+#   boundaries/rivals: can_weigh_leads tighten_leads
 #   networks/model: Model output_form
 #   networks/passes: load_samples store_samples
-#   networks/readouts: NEAREST_READOUT Readout Rule UNDEFINED name_owners reads_bits
+#   networks/readouts: Readout Rule UNDEFINED name_owners reads_bits
 #   operations/enclosures: Enclosure radius_size
 
 cdef inline Lanes least_lead(
@@ -35,7 +35,7 @@ cdef Enclosure prove(
     cdef Enclosure evidence = enclose_evidence(r, y, room, labels)
     cdef const Lanes* sizes = room_after(&evidence).sizes
     cdef Lanes* own = room_after(&evidence).own
-    if blocks.bounder.added and r.kind != NEAREST_READOUT:
+    if blocks.bounder.added and can_weigh_leads(r):
         tighten_leads(blocks, r, &y.centre, &evidence, labels)
     for i in range(width):
         for j in range(r.planes):
@@ -62,7 +62,7 @@ def enclose(
     cdef Arena arena = Arena()
     cdef Size count = cnp.PyArray_DIM(given, 0), width = ceil_div(count, WIDTH)
     cdef Bounder* b = make_bounder(model.pack(arena), directions, by_component, arena)
-    if can_weigh_errors(&model.net, by_component):
+    if can_weigh_errors(&model.net):
         make_room_to_weigh(b, arena)
     cdef Blocks blocks = Blocks(b, arena.vectors(b.size * width), width, count, 0, directions, 0)
     cdef Enclosure e = enclosure_in(&blocks, 0)

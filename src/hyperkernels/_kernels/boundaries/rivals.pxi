@@ -5,12 +5,16 @@
 #   boundaries/bounds: Blocks
 #   boundaries/evidence: ProofRoom linear_lead read_own read_plane
 #   boundaries/weighing: weigh_errors
-#   networks/readouts: MODULUS_READOUT Readout UNDEFINED reads_bits
+#   networks/readouts: MODULUS_READOUT NEAREST_READOUT Readout UNDEFINED reads_bits
 #   operations/enclosures: Enclosure
 
 cdef enum:
     MOST_WEIGHINGS = 16
     BLOCKS_PER_DOUBT = 5  # a pass is made only if one block in this many gains by it
+
+
+cdef inline bint can_weigh_leads(const Readout* r) noexcept nogil:
+    return r.kind != NEAREST_READOUT
 
 
 cdef void rank_rivals(const Readout* r, const Enclosure* e, const Lanes* numbers) noexcept nogil:
@@ -60,33 +64,40 @@ cdef inline Lanes widest_lead(
     return lead
 
 
-cdef void weigh_leads(
+cdef void seed_leads(
     const Blocks* blocks, const Readout* r, const Tile* axes, const Enclosure* e,
     const Lanes* numbers
 ) noexcept nogil:
-    """Tightens the radius of each block's chosen rival. `axes` are those of lengths.
+    """The gradient of each block's sign times its rival's lead, and the readout's added errors.
 
-    Where the two still cannot be told apart anywhere, the block's other rivals no longer matter.
+    `axes` are those of lengths.
     """
     cdef ProofRoom room = room_after(e)
     cdef Tile seeds = output_gradient(blocks)
     cdef Size i, j, at, width = e.centre.width, n = plane_size(&seeds)
     cdef Lanes sign
-    cdef Mask is_rival, is_hopeless
     cdef int c
     fill(seeds.data, tile_size(&seeds), 0)
     fill(room.totals, width, 0)
     for j in range(r.planes):
         for i in range(width):
-            at, sign = j * width + i, select(room.rivals[i] == <real>j, 1, 0)
+            at, sign = j * width + i, select(room.rivals[i] == <real>j, room.signs[i], 0)
             if not reads_bits(r):
-                sign = select(numbers[i] == <real>j, -1, sign)
+                sign = sign - select(numbers[i] == <real>j, room.signs[i], 0)
             room.totals[i] = room.totals[i] + select(sign == 0, 0, e.added[at])
             seeds.data[at] = sign
             if r.kind == MODULUS_READOUT:
                 for c in range(seeds.dim):
                     seeds.data[c * n + at] = sign * axes.data[c * n + at]
-    weigh_errors(blocks, room.totals)
+
+
+cdef void take_weighed_radii(
+    const Readout* r, const Enclosure* e, const Lanes* numbers
+) noexcept nogil:
+    """Where the two still cannot be told apart anywhere, the other rivals no longer matter."""
+    cdef ProofRoom room = room_after(e)
+    cdef Size i, j, at, width = e.centre.width
+    cdef Mask is_rival, is_hopeless
     for i in range(width):
         is_hopeless = room.totals[i] > widest_lead(r, e, i, numbers[i], room.rivals[i])
         for j in range(r.planes):
@@ -104,7 +115,10 @@ cdef void tighten_leads(
 ) noexcept nogil:
     cdef int _
     rank_rivals(r, e, numbers)
+    fill(room_after(e).signs, e.centre.width, 1)
     for _ in range(MOST_WEIGHINGS):
         if choose_rivals(e) * BLOCKS_PER_DOUBT <= blocks.count:
             return
-        weigh_leads(blocks, r, axes, e, numbers)
+        seed_leads(blocks, r, axes, e, numbers)
+        weigh_errors(blocks, room_after(e).totals, NULL)
+        take_weighed_radii(r, e, numbers)

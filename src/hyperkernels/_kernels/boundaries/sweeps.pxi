@@ -228,7 +228,7 @@ cdef class SweepJob(Job):
         cdef double dense_cycles = pixel_cycles(&p) * self.rows * self.columns
         if proving and dense_cycles > LEAST_BOUNDS * block_cycles(&p):
             p.bounder = bounder = make_bounder(p.model, PLANE_DIRECTIONS, False, self)
-            if count_bends(&model.net) > 1 and can_weigh_errors(&model.net, False):
+            if count_bends(&model.net) > 1 and can_weigh_errors(&model.net):
                 make_room_to_weigh(bounder, self)
         for index in range(len(labels)):
             p.index = index

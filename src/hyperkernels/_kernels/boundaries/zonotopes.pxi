@@ -5,35 +5,50 @@
 #
 # Uses:
 #   activations/margins: length_floor
-#   boundaries/bounds: Blocks step_enclosure
+#   boundaries/bounds: Blocks note_given_errors piece_of step_enclosure
 #   networks/plan: Graph
-#   operations/enclosures: Enclosure direction
+#   operations/enclosures: Enclosure direction part_reach
 #   operations/operation: Operation
 
 cdef extern from *:
     # A radius stays one if it is below these shares of the value's largest radius or centre.
     const real LEAST_RADIUS_SHARE "real(1e-3)"
     const real LEAST_CENTRE_SHARE "real(1e-8)"
+    # Where errors are weighed in the end, a radius only widens the reaches on the way. It then
+    # stays one below these shares of its own unit's reach, or of the value's mean reach.
+    const real LEAST_OWN_SHARE "real(0.01)"
+    const real LEAST_MEAN_SHARE "real(1e-3)"
 
 
-cdef void add_directions(Blocks* blocks, Size value) noexcept nogil:
+cdef void write_least_radii(const Enclosure* e, Size i, bint weighs, Lanes* least) noexcept nogil:
+    """For each component of one vector of blocks, the least that is worth a direction."""
+    cdef Size k, width = e.centre.width, count = e.centre.dim * e.centre.units
+    cdef Lanes total = 0, floor = at_least(
+        LEAST_RADIUS_SHARE * largest_part(e.radius + i, count, width),
+        LEAST_CENTRE_SHARE * largest_part(e.centre.data + i, count, width)
+    )
+    for k in range(count):
+        least[k] = part_reach(e, k * width + i) if weighs else splat(0)
+        total = total + least[k]
+    floor = at_least(floor, total * (LEAST_MEAN_SHARE / count))
+    for k in range(count):
+        least[k] = at_least(LEAST_OWN_SHARE * least[k], floor)
+
+
+cdef void add_directions(Blocks* blocks, Size value, Lanes* least) noexcept nogil:
     """As many as its lanes need, or as there is room for."""
     cdef Enclosure e = enclosure_in(blocks, value)
     cdef Size i, k, at, width = e.centre.width, size = tile_size(&e.centre), count
     cdef real* radii = <real*>e.radius
     cdef Size most = blocks.bounder.directions
-    cdef Lanes least
     cdef int lane
     for i in range(width):
-        least = at_least(
-            LEAST_RADIUS_SHARE * largest_part(e.radius + i, size // width, width),
-            LEAST_CENTRE_SHARE * largest_part(e.centre.data + i, size // width, width)
-        )
+        write_least_radii(&e, i, blocks.bounder.added != NULL, least)
         for lane in range(WIDTH):
             count = e.directions
             for k in range(size // width):
                 at = (k * width + i) * WIDTH + lane
-                if (<real*>&least)[lane] < radii[at] < INFINITE and count < most:
+                if (<real*>(least + k))[lane] < radii[at] < INFINITE and count < most:
                     if count == blocks.directions:
                         fill(direction(&e, count), size, 0)
                         blocks.directions += 1
@@ -49,9 +64,7 @@ cdef void add_blame(const Enclosure* e, Size inputs, Lanes* blame) noexcept nogi
     for k in range(e.centre.dim * e.centre.units):
         for i in range(width):
             at = k * width + i
-            total = e.radius[at] + length_floor()
-            for d in range(inputs):
-                total = total + fabs(direction(e, d)[at])
+            total = e.radius[at] + part_reach(e, at) + length_floor()
             share = e.radius[at] / total
             for d in range(inputs):
                 blame[d * width + i] = fma(share, fabs(direction(e, d)[at]), blame[d * width + i])
@@ -64,6 +77,7 @@ cdef Enclosure run_zonotope(Blocks* blocks, Size* counts, Lanes* blame) noexcept
     cdef Enclosure e
     cdef int j
     counts[0] = inputs
+    note_given_errors(blocks)
     for k in range(g.count):
         for j in range((<Operation>g.operations[k]).source_count):
             source = (<Operation>g.operations[k]).sources[j]
@@ -78,6 +92,6 @@ cdef Enclosure run_zonotope(Blocks* blocks, Size* counts, Lanes* blame) noexcept
             e = enclosure_in(blocks, k + 1)
             if blame:
                 add_blame(&e, inputs, blame)
-            add_directions(blocks, k + 1)
+            add_directions(blocks, k + 1, piece_of(blocks, blocks.bounder.least_radii))
         counts[k + 1] = blocks.directions
     return enclosure_in(blocks, g.count)

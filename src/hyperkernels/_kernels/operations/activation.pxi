@@ -10,7 +10,7 @@
 #   activations/partition_bounds: largest_anchor rounding_factor
 #   activations/remainders: Surroundings activation_gain activation_remainder
 #   activations/slopes: apply_slopes shift_gradient
-#   operations/chords: Chord chord_of has_chord
+#   operations/chords: Chord chord_of has_chord saving_by_tangent
 #   operations/enclosures: Enclosure PLANE_DIRECTIONS by_radius centre_length direction is_like
 #     known_as part_reach reach_of widen_to
 #   operations/operation: CHANNELWISE Element Operation Span Strip Visit in_planes multiply_span
@@ -60,6 +60,7 @@ cdef class ActivationOperation(Operation):
         self.in_place, self.division = True, CHANNELWISE
         self.keeps_components = self.f.lift == SPLIT_LIFT
         self.tells_added = True
+        self.line_planes = 3 * dim * units if has_chord(self.f) else 0
         self.bound_room_size = dim * units
         self.cycles = units * activation_cycles(self.f, dim)
         self.bound_cycles = (0 if has_chord(self.f) else 6 * self.cycles) + 15 * dim * units
@@ -147,12 +148,30 @@ cdef class ActivationOperation(Operation):
                 at = c * n + i
                 reach = SUM_MARGIN * (part_reach(&e, at) + e.radius[i])
                 chord = chord_of(self.f.curve, e.centre.data[at], reach)
+                if e.added and e.by_component:
+                    e.added[n + i] = e.centre.data[at]
+                    e.added[2 * n + i] = chord.half
+                    e.added[3 * n + i] = chord.slope
                 e.centre.data[at] = chord.value
                 slopes[at] = chord.slope
                 gain = at_least(gain, fabs(chord.slope))
                 squares = fma(chord.stray, chord.stray, squares)
             stray = fabs(chord.stray) if e.centre.dim == 1 else sqrt(squares)
             widen_to(&e, i, SUM_MARGIN * gain * e.radius[i], fma(SUM_MARGIN, stray, length_floor()))
+
+    cdef void choose_lines(self, const Visit* v, const Lanes* lines, Lanes* savings) noexcept nogil:
+        """`lines` has each component's old centre, and its chord's half gap and slope."""
+        cdef Size k, i, at, width = v.y.width, n = tile_size(&v.y)
+        cdef Lanes* slopes = self.slopes_of(v)
+        if not self.line_planes:
+            return
+        copy(slopes, lines + 2 * n, n)
+        for k in range(v.y.dim * v.y.units):
+            for i in range(width):
+                at = k * width + i
+                savings[i] = savings[i] + saving_by_tangent(
+                    self.f.curve, lines[at], lines[n + at], v.dy.data[at], slopes + at
+                )
 
     cdef inline void widen(self, const Visit* v, Enclosure e) noexcept nogil:
         """The new radii, from the new centres and the old directions.

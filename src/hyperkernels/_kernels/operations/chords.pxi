@@ -8,6 +8,7 @@
 cdef struct Chord:
     Lanes value  # at the interval's centre
     Lanes slope
+    Lanes half  # of the greatest gap below the chord, which is negative if the kink is concave
     Lanes stray
 
 
@@ -28,6 +29,20 @@ cdef inline Chord chord_of(Curve f, Lanes x, Lanes reach) noexcept nogil:
     cdef Lanes half = 0.5 * (1 - leak) * at_least(at_least((1 - share) * high, -share * low), 0)
     cdef Chord c
     c.slope = select(low >= 0, 1, fma(1 - leak, share, leak))
+    c.half = half
     c.value = fma(c.slope, x, half)
     c.stray = fma(6 * STEP_ROUNDING * gain, size, fabs(half))
     return c
+
+
+cdef inline Lanes saving_by_tangent(
+    Curve f, Lanes x, Lanes half, Lanes gradient, Lanes* slope
+) noexcept nogil:
+    """A kink never crosses its tangent at x. Where that side is the only one that can raise
+    gradient × value, the tangent replaces the chord's slope, and its gap at x the chord's `half`.
+    """
+    cdef Lanes tangent = select(x > 0, 1, f.a if f.function == LEAKY else <real>0)
+    cdef Lanes gap = tangent * x - fma(slope[0], x, half)
+    cdef Mask suits_tangent = gradient * half < 0
+    slope[0] = select(suits_tangent, tangent, slope[0])
+    return select(suits_tangent, at_least(-gradient * (half + gap), 0), 0)

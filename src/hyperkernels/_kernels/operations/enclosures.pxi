@@ -25,7 +25,7 @@ cdef struct Enclosure:
     Lanes* radius  # of each number, or with `by_component` of each component
     bint by_component
     # Optional, and laid out as the radii: a bound on e less the tangent of the sources' e. It also
-    # pays for the rounding of `backward`, on a gradient that meets those.
+    # pays for the rounding of `backward`, on a gradient that meets the sources' reaches.
     Lanes* added
 
 

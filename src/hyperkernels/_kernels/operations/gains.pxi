@@ -166,8 +166,8 @@ cdef void enclose_affine(
 ) noexcept nogil:
     """Centre and directions map exactly. Rounding counts as an error in x, by its size.
 
-    A pixel alone rounds the radius, and takes 0.4 of `rounding`. The rest of that part pays for a
-    `backward` with up to 1.5 times as many roundings.
+    A pixel takes 0.4 of `rounding`. Wherever a gradient stands in for the directions, the rest pays
+    for a `backward` with up to 1.5 times as many roundings.
     """
     cdef int parts = v.y.dim if x.by_component else 1
     cdef Tile errors = Tile(op.bound_room(v), parts, v.x[0].units, v.y.width)

@@ -90,7 +90,7 @@ cdef class NormalizationOperation(Operation):
         self.apply_slopes(v, v.dx[0].data)
 
     cdef void enclose(self, Visit* v, Enclosure* x, Enclosure* y) noexcept nogil:
-        """1 / |z| grows by the factor 1 + `stretch` + `excess`, and the first of those is linear."""
+        """1 / |z| grows by a factor of 1 + `stretch` + `excess`, where the stretch is linear."""
         cdef Size i, unit, at, width = v.y.width, units = v.y.units, n = units * width
         cdef Lanes* reaches = self.bound_room(v)
         cdef Lanes* lengths = reaches + n

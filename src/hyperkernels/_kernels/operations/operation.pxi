@@ -219,6 +219,7 @@ cdef class Operation(Arena):
     cdef Size notes_size  # planes
     cdef Size room_size  # planes
     cdef Size bound_room_size  # planes: `enclose` has these beyond the room
+    cdef Size line_planes  # `enclose` writes these after errors that are added by component
     cdef Size packed_size  # vectors
 
     cdef int read(self, node, int sources) except -1:
@@ -338,6 +339,9 @@ cdef class Operation(Arena):
         """y from x, whose centres are those of the visit. This one proves nothing."""
         self.carry(v, x, y)
         fill(y.radius, radius_size(y), INFINITE)
+
+    cdef void choose_lines(self, const Visit* v, const Lanes* lines, Lanes* savings) noexcept nogil:
+        """Notes the slopes that best bound dy · y from above, and adds up the errors so saved."""
 
     cdef void spread(self, const Visit* v, const Tile* given, const Tile* radii) noexcept nogil:
         """For an affine map: the radii that errors of the given sizes in x leave in y."""

@@ -222,7 +222,7 @@ cdef class MaximumOperation(PoolingOperation):
                         farthest = at_least(select(winners[at] == <real>tap, 0, jump), farthest)
                     y.radius[at] = SUM_MARGIN * (y.radius[at] + farthest)
                     if y.added:  # a gradient is summed over the windows that overlap
-                        y.added[at] = fma(taps * EPSILON, y.radius[at], SUM_MARGIN * farthest)
+                        y.added[at] = fma(taps * EPSILON, reach, SUM_MARGIN * farthest)
 
 
 cdef inline Lanes rivals_jump(

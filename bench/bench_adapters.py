@@ -1,3 +1,4 @@
+import conv_peers
 import dask.array
 import numpy as np
 import peers
@@ -11,7 +12,7 @@ from sklearn.neural_network import MLPClassifier
 import hyperkernels as hk
 import hyperkernels.dask
 from hyperkernels.sklearn import HypercomplexClassifier
-from hyperkernels.torch import Activation, Linear
+from hyperkernels.torch import Activation, AvgPool, BatchNorm, Linear
 
 
 def test_scikit_learn(compare):
@@ -66,6 +67,56 @@ def test_torch_linear(compare, batch, units):
     )
     case = f"{batch} × {units} × {units}"
     compare("PyTorch Linear, forward and backward", case, ours, {"torch.nn.Linear": theirs})
+
+
+class HandWhitening(torch.nn.Module):
+    def __init__(self, channels):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.eye(2)[..., None].repeat(1, 1, channels))
+        self.bias = torch.nn.Parameter(torch.zeros(2, channels))
+
+    def forward(self, z):
+        re, im = conv_peers.whitened(torch, z.real, z.imag, (0, *range(2, z.ndim)))
+        w, b = (p.reshape(*p.shape, *[1] * (z.ndim - 2)) for p in (self.weight, self.bias))
+        return torch.complex(*((w[k, 0] * re + w[k, 1] * im + b[k]).relu() for k in (0, 1)))
+
+
+class HandPool(torch.nn.Module):
+    def __init__(self, size):
+        super().__init__()
+        self.size = size
+
+    def forward(self, z):
+        pool = torch.nn.functional.avg_pool1d if z.ndim == 3 else torch.nn.functional.avg_pool2d
+        return torch.complex(pool(z.real, self.size), pool(z.imag, self.size))
+
+
+@pytest.mark.parametrize("design", conv_peers.DESIGNS)
+def test_torch_network(compare, design):
+    (channels, *positions), blocks, classes, batch = conv_peers.DESIGNS[design]
+    x = torch.randn(batch, channels, *positions, dtype=torch.complex64)
+    kind, ours, theirs = f"Conv{len(positions)}d", [], []
+    for out, kernel, pool in blocks:
+        ours += [getattr(hyperkernels.torch, kind)(channels, out, kernel, padding="same")]
+        ours += [BatchNorm(out), Activation("split_relu"), *[AvgPool(pool)] * (pool > 1)]
+        theirs += [getattr(torch.nn, kind)(channels, out, kernel, padding="same", dtype=x.dtype)]
+        theirs += [HandWhitening(out), *[HandPool(pool)] * (pool > 1)]
+        channels, positions = out, [n // pool for n in positions]
+    units = channels * int(np.prod(positions))
+
+    def step(layers, last):
+        model = torch.nn.Sequential(*layers, torch.nn.Flatten(), last)
+        adam, labels = torch.optim.Adam(model.parameters()), torch.arange(batch) % classes
+
+        def run():
+            adam.zero_grad()
+            torch.nn.functional.cross_entropy(model(x).real, labels).backward()
+            adam.step()
+
+        return run
+
+    peer = {"complex PyTorch": step(theirs, torch.nn.Linear(units, classes, dtype=x.dtype))}
+    compare("a step of PyTorch modules", design, step(ours, Linear(units, classes)), peer)
 
 
 @pytest.mark.parametrize("method, side", [("dense", 4096), ("auto", 16384)])

@@ -8,7 +8,7 @@ from torch import nn
 
 import hyperkernels as hk
 import hyperkernels.torch as hkt
-from hyperkernels import _torch_ops
+from hyperkernels.torch import operators
 
 ALGEBRAS = [
     "real",
@@ -46,9 +46,9 @@ def test_values_and_gradcheck(rng, algebra):
 def test_opcheck():
     z, w, b = (torch.randn(shape, requires_grad=True) for shape in [(3, 4, 2), (5, 4, 2), (4,)])
     for operator, arguments in [
-        (_torch_ops.activation, (z.transpose(0, 1), None, json.dumps({"name": "tanh"}), "complex")),
-        (_torch_ops.activation, (z, b, json.dumps({"name": "modrelu"}), "dual")),
-        (_torch_ops.linear, (z, w, None, "hyperbolic")),
+        (operators.activation, (z.transpose(0, 1), None, json.dumps({"name": "tanh"}), "complex")),
+        (operators.activation, (z, b, json.dumps({"name": "modrelu"}), "dual")),
+        (operators.linear, (z, w, None, "hyperbolic")),
     ]:
         assert set(torch.library.opcheck(operator, arguments).values()) == {"SUCCESS"}
 
@@ -131,8 +131,8 @@ def test_from_torch_and_sweeps(rng, algebra, modules):
     x = numbers(rng, algebra, (9, net.layers[0].inputs), np.float32)
     assert_close(net(x), model(tensor(x)).detach().numpy(), np.float32)
     proved = hk.sweep(model, (-1, 1, -1, 1), 512)
-    model.append(nn.Threshold(-9, 0) if algebra != "complex" else nn.Flatten())
-    with pytest.raises(TypeError, match="Threshold|Flatten"):
+    model.append(nn.Threshold(-9, 0) if algebra != "complex" else nn.Unflatten(1, (-1,)))
+    with pytest.raises(TypeError, match="Threshold|Unflatten"):
         hk.Network.from_torch(model)
     assert (
         proved.proved > 0.8 and hk.sweep(model.train(), proved.plane, 512).agreement(proved) > 0.999
@@ -147,8 +147,9 @@ import torch, torch.distributed as dist, hyperkernels.torch as hkt
 
 def train(rank=None):
     torch.manual_seed(0)
-    model = torch.nn.Sequential(hkt.Linear(3, 8), hkt.Activation("cos_selu"), hkt.Linear(8, 1))
-    x, wrapped = torch.randn(16, 3, dtype=torch.cfloat), model
+    layers = [hkt.Conv1d(3, 4, 2), hkt.BatchNorm(4).eval(), hkt.Activation("cos_selu")]
+    model = torch.nn.Sequential(*layers, hkt.MaxPool(2), hkt.AvgPool(), hkt.Linear(4, 1))
+    x, wrapped = torch.randn(16, 3, 5, dtype=torch.cfloat), model
     if rank is not None:
         dist.init_process_group("gloo", "file://{tmp_path}/store", rank=rank, world_size=2)
         x, wrapped = x[rank::2], torch.nn.parallel.DistributedDataParallel(model)

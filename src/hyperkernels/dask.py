@@ -42,7 +42,7 @@ def sweep(
     `chunks` is as for `dask.array`, and the rest as for `hk.sweep`. A function that returns
     labels needs `classes`, so that every chunk numbers them alike.
     """
-    whole, net = Grid.of(shape).whole, as_network(model)
+    whole, net = Grid.of(shape).whole, as_network(model, plane)
     task: dict[str, Any] = {"plane": plane, "shape": whole, "method": method}
     task |= {"classes": classes, "threshold": threshold}
     # One pixel checks the arguments now, and fixes the plane and the labels' type.

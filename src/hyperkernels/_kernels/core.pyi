@@ -51,6 +51,13 @@ class LeadBounder:
     ) -> None: ...
     def bound(self, centres: _Array, radii: _Array, halves: _Array, out: _Array) -> None: ...
 
+class LoneLayer:
+    def __init__(self, model: Model, x: _Array) -> None: ...
+    def moments(self) -> _Array: ...
+    def backward(
+        self, gradient: _Array, out: _Array | None, at_parameters: list[_Array]
+    ) -> None: ...
+
 class Samples:
     count: int
     def __init__(
@@ -116,6 +123,7 @@ class Kernels(Limits, Protocol):
     GaussNewton: type[GaussNewton]
     FormulaActivator: type[FormulaActivator]
     LeadBounder: type[LeadBounder]
+    LoneLayer: type[LoneLayer]
     Model: type[Model]
     Objective: type[Objective]
     Parameters: type[Parameters]

@@ -89,6 +89,7 @@ include "networks/epochs.pxi"
 include "networks/jacobians.pxi"
 include "networks/gauss_newton.pxi"
 include "networks/moments.pxi"
+include "networks/lone_layers.pxi"
 
 include "boundaries/bounds.pxi"
 include "boundaries/weighing.pxi"

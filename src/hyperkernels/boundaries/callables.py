@@ -26,23 +26,26 @@ MAX_FOUND_CLASSES = 2**16 - 1
 PROBE_POINTS = 2**12
 
 
-def converted(model: Any) -> Network:
+def converted(model: Any, plane: Any = None) -> Network:
     """The network that the kernels can run in this model's place."""
     if isinstance(model, Network):
         return model
-    return Network.from_torch(model) if torch_modules.is_module(model) else estimator_network(model)
+    if not torch_modules.is_module(model):
+        return estimator_network(model)
+    is_needed = isinstance(plane, Plane) and torch_modules.module_inputs(model) is None
+    return Network.from_torch(model, inputs=plane.shape if is_needed else None)
 
 
-def as_network(model: Any) -> Network | None:
+def as_network(model: Any, plane: Any) -> Network | None:
     try:
-        return converted(model)
+        return converted(model, plane)
     except (UnknownModuleError, UnknownStepError):
         return None
 
 
-def swept_network(model: Any, threshold: float | None) -> Network | None:
+def swept_network(model: Any, plane: Any, threshold: float | None) -> Network | None:
     """`as_network`, with its one output parted at the threshold if there is one."""
-    net = as_network(model)
+    net = as_network(model, plane)
     if threshold is None:
         return net
     threshold = real_number("threshold", threshold)
@@ -73,6 +76,8 @@ def plane_of(model: Any, net: Network | None, plane: Any) -> Plane:
             require_columns(plane.columns.frame(plane.columns.vectors()), net.columns)
     if torch_modules.is_module(model):
         inputs = torch_modules.module_inputs(model)
+        if inputs is None and net is not None and net.inputs == (2,):  # as if it were called
+            inputs = None if isinstance(plane, Plane) else (REAL, 2)
     else:
         inputs = None if isinstance(plane, Plane) else estimators.estimator_inputs(model)
     if inputs is not None:

@@ -138,7 +138,7 @@ def field(
     angle needs one that converts to a network.
     """
     one_of("field", kind, ("output", "margin", "probability", "angle"))
-    net = require_network(model, "an angle field") if kind == "angle" else as_network(model)
+    net = require_network(model, "an angle field") if kind == "angle" else as_network(model, plane)
     grid = Grid.of(shape)
     require_memory(grid.shape, 4)
     found = plane_of(model, net, plane)

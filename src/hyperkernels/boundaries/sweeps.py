@@ -118,7 +118,7 @@ def sweep(
         progress: Whether to show a bar; by default, on long sweeps in a terminal or notebook.
     """
     one_of("method", method, ("auto", "dense"))
-    grid, net = Grid.of(shape, window), swept_network(model, threshold)
+    grid, net = Grid.of(shape, window), swept_network(model, plane, threshold)
     found = plane_of(model, net, plane)
     if net is None:
         return _sweep_callable(Predictions(model, found, classes, threshold), grid, out, progress)
@@ -228,7 +228,7 @@ def sweep_many(
             (m, planes if len(models) == 1 else [planes[k % len(planes)]])
             for k, m in enumerate(models)
         ]
-        nets = [swept_network(model, threshold) for model in models]
+        nets = [swept_network(model, own[0], threshold) for model, own in pairs]
         if None in nets:
             found = [
                 sweep(m, p, shape, method=method, threshold=threshold, progress=progress)

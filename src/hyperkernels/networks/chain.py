@@ -64,7 +64,7 @@ class Chain(Holder):
         self._rng = np.random.default_rng(seed)
         self._least_algebra = REAL if algebra is None else find_algebra(algebra)
         self._least_dtype = FLOAT32 if dtype is None else float_type(dtype)
-        self._inputs = None if inputs is None else _read_shape(inputs)
+        self._inputs = None if inputs is None else read_shape(inputs)
         self._build(self._inputs)
         # Once the layers hold these themselves, they are free to be replaced by any others.
         held = [layer for layer, _ in walk(self)]
@@ -220,7 +220,7 @@ def _count(layer: Layer, algebra: Algebra) -> int:
     return total
 
 
-def _read_shape(inputs: Any) -> Shape:
+def read_shape(inputs: Any) -> Shape:
     sizes = tuple(inputs) if isinstance(inputs, list | tuple | np.ndarray) else (inputs,)
     if len(sizes) not in (1, 2, 3):
         raise ValueError(

@@ -10,6 +10,7 @@ from hyperkernels.activations.activation import ActivationLike
 from hyperkernels.algebras.algebra import Algebra
 from hyperkernels.algebras.algebra import algebra as find_algebra
 from hyperkernels.networks import conversion
+from hyperkernels.networks.chain import read_shape
 from hyperkernels.networks.files.models import save
 from hyperkernels.networks.mlp import layers_for
 from hyperkernels.networks.predictor import Predictor
@@ -79,9 +80,28 @@ class Network(Predictor):
         return net
 
     @staticmethod
-    def from_torch(sequential: Any, readout: Readout = "real", classes: Any = None) -> "Network":
-        """A copy of a `torch.nn.Sequential` of linear layers and activations, PyTorch's or ours."""
-        return Network(conversion.torch_layers(sequential), readout, classes)
+    def from_torch(
+        module: Any, readout: Readout = "real", classes: Any = None, *, inputs: Any = None
+    ) -> "Network":
+        """A copy of a PyTorch module as it is in evaluation mode, or an error that names a part.
+
+        Args:
+            module: Of PyTorch's or our linear layers, convolutions, batch norms, pools and
+                activations, with sums, products and concatenations.
+            readout: As for `Network`.
+            classes: As for `Network`.
+            inputs: The shape of one sample, if the module needs it.
+        """
+        from hyperkernels.torch.to_layers import layers_of
+
+        layers, algebra = layers_of(module, None if inputs is None else read_shape(inputs))
+        return Network(layers, readout, classes, algebra=algebra, inputs=inputs)
+
+    def to_torch(self) -> Any:
+        """An equal `torch.nn.Sequential` in evaluation mode, with its own copy of the weights."""
+        from hyperkernels.torch.to_module import module_of
+
+        return module_of(self)
 
     gradients = gradients
     fit = fit

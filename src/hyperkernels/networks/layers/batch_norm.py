@@ -118,6 +118,14 @@ class BatchNorm(TrainedLayer):
             self._store(name, parts.copy())
         self.eps, self.activation, self.is_drawn = self.eps, self._activation, True
 
+    @classmethod
+    def started(cls, algebra: Algebra, dtype: DType, channels: int, eps: Any) -> Self:
+        """One with its starting arrays, outside any network."""
+        layer = cls()
+        layer._start(algebra, dtype, channels)
+        layer.eps = eps
+        return layer
+
     def draw(self, drawing: Drawing, probe: Probe) -> None:
         self._start(drawing.algebra, drawing.dtype, drawing.shapes[self][0][0])
 

@@ -24,7 +24,7 @@ def algebra_text(found: Algebra) -> str:
 
 
 @lru_cache(64)
-def _algebra(text: str) -> Algebra:
+def algebra_of(text: str) -> Algebra:
     return algebra(text) if text in NAMED else Algebra(*json.loads(text))
 
 
@@ -33,11 +33,11 @@ def activation_of(text: str) -> Activation:
     return from_description(json.loads(text))
 
 
-def _parts(tensor: Tensor, algebra: Algebra) -> Array:
+def array_of(tensor: Tensor, algebra: Algebra) -> Array:
     return gate.checked_parts(gate.read_reals(tensor.numpy(force=True), "a tensor"), algebra)
 
 
-def _tensor(array: Array) -> Tensor:
+def tensor_of(array: Array) -> Tensor:
     """Never a view of another tensor, which autograd would not let a caller change in place."""
     tensor = torch.from_numpy(array)
     # An empty array has no strides, and PyTorch's views need them.
@@ -53,23 +53,23 @@ def _shifts(f: Activation, b: Tensor | None, parts: Array) -> Array | None:
 
 
 def activation(z: Tensor, b: Tensor | None, function: str, algebra: str) -> Tensor:
-    found = _algebra(algebra)
-    parts = _parts(z, found)
+    found = algebra_of(algebra)
+    parts = array_of(z, found)
     f, out = activation_of(function), allocate(parts.shape, parts.dtype)
     f.compiled(found, parts.dtype).value(parts, out, _shifts(f, b, parts))
-    return _tensor(out)
+    return tensor_of(out)
 
 
 def activation_backward(
     z: Tensor, b: Tensor | None, grad: Tensor, function: str, algebra: str
 ) -> tuple[Tensor, Tensor]:
-    found = _algebra(algebra)
-    parts, gradient = _parts(z, found), _parts(grad.expand_as(z), found)
+    found = algebra_of(algebra)
+    parts, gradient = array_of(z, found), array_of(grad.expand_as(z), found)
     f, out = activation_of(function), allocate(parts.shape, parts.dtype)
     shifts = _shifts(f, b, parts)
     at_b = allocate((*parts.shape[:-1], 0 if shifts is None else 1), parts.dtype)
     f.compiled(found, parts.dtype).backward(parts, gradient, out, shifts, at_b)
-    return _tensor(out), _tensor(at_b[..., :0] if b is None else at_b)
+    return tensor_of(out), tensor_of(at_b[..., :0] if b is None else at_b)
 
 
 def activation_tangent(
@@ -86,18 +86,18 @@ def activation_tangent(
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None, algebra: str) -> Tensor:
-    found = _algebra(algebra)
-    given = [gate.wrap(found, _parts(t, found)) for t in (x, weight, bias) if t is not None]
-    return _tensor(gate.parts(linear_on_arrays(*given)))
+    found = algebra_of(algebra)
+    given = [gate.wrap(found, array_of(t, found)) for t in (x, weight, bias) if t is not None]
+    return tensor_of(gate.parts(linear_on_arrays(*given)))
 
 
 def linear_backward(x: Tensor, weight: Tensor, grad: Tensor, algebra: str) -> tuple[Tensor, Tensor]:
-    count, found = x.shape[:-2].numel(), _algebra(algebra)
-    weights = _parts(weight, found)
-    samples = _parts(x, found).reshape(count, *weights.shape[1:])
-    gradient = _parts(grad, found).reshape(count, *weights.shape[::2])
+    count, found = x.shape[:-2].numel(), algebra_of(algebra)
+    weights = array_of(weight, found)
+    samples = array_of(x, found).reshape(count, *weights.shape[1:])
+    gradient = array_of(grad, found).reshape(count, *weights.shape[::2])
     at_x, at_weight = linear_gradients(found, samples, weights, gradient)
-    return _tensor(at_x.reshape(x.shape)), _tensor(at_weight)
+    return tensor_of(at_x.reshape(x.shape)), tensor_of(at_weight)
 
 
 def linear_tangent(

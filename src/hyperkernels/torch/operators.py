@@ -1,7 +1,7 @@
 """The kernels as `torch.library` operators, with their first derivatives in both modes.
 
 An operator's own `register_autograd` has no forward mode, where it gives zeros, and fails under
-`torch.func`. So `activation` and `linear` each run an `autograd.Function`, which in turn runs a
+`torch.func`. So each of ours runs an `autograd.Function`, which in turn runs a
 plain operator for the kernel. Compiled, exported and traced graphs then keep every derivative.
 """
 
@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
-from hyperkernels import _torch_kernels as kernels
+from hyperkernels.torch import kernels, layer_kernels
 
 _LIBRARY: Any = torch.library.Library("hyperkernels", "DEF")  # type: ignore[no-untyped-call]
 
@@ -127,6 +127,28 @@ _LinearBackward = _function(kernels.linear_backward, _like_factors, set())
 _LinearTangent = _function(kernels.linear_tangent, _like_product, {"x", "dx"})
 
 
+def _like_layer(x: Tensor, *arguments: Any) -> Tensor:
+    text, axes = arguments[-2:]
+    sample = layer_kernels.output_shape(text, tuple(map(int, x.shape[-1 - axes : -1])))
+    return x.new_empty((*x.shape[: -1 - axes], *sample, x.shape[-1]))
+
+
+def _like_held(x: Tensor, weight: Any, bias: Any, *rest: Any) -> tuple[Tensor, ...]:
+    wanted = x if rest[-1] else None, weight, bias
+    return tuple(x.new_empty(0 if each is None else each.shape) for each in wanted)
+
+
+def _like_moments(x: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
+    channels, dim = x.shape[1], x.shape[-1]
+    return x.new_empty((channels, dim)), x.new_empty((channels, dim, dim))
+
+
+_LayerValue = _function(layer_kernels.layer, _like_layer, {"x"})
+_LayerBackward = _function(layer_kernels.layer_backward, _like_held, set())
+_LayerTangent = _function(layer_kernels.layer_tangent, _like_layer, set())
+_Moments = _function(layer_kernels.moments, _like_moments, set())
+
+
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.save_for_backward(*inputs[:2])
     ctx.save_for_forward(*inputs[:2])
@@ -161,6 +183,27 @@ class _Linear(_LinearValue):  # type: ignore[misc, valid-type]
         return _LinearTangent.apply(*ctx.saved_tensors, dx, dweight, dbias, *ctx.texts)
 
 
+class _Layer(_LayerValue):  # type: ignore[misc, valid-type]
+    """A batch's own statistics count as functions of x, and so get no derivatives themselves."""
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        ctx.save_for_backward(*inputs[:5])
+        ctx.save_for_forward(*inputs[:5])
+        ctx.settings = inputs[5:]
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        wanted = ctx.needs_input_grad
+        found = _LayerBackward.apply(*ctx.saved_tensors, grad, *ctx.settings, wanted[0])
+        return *(g if wants else None for g, wants in zip(found, wanted, strict=False)), *[None] * 4
+
+    @staticmethod
+    def jvp(ctx: Any, dx: Tensor, dweight: Any, dbias: Any, *_: Any) -> Any:
+        x, weight, _bias, *constants = ctx.saved_tensors
+        return _LayerTangent.apply(x, weight, *constants, dx, dweight, dbias, *ctx.settings)
+
+
 def _wants_derivatives(arguments: tuple[Any, ...]) -> bool:
     is_recording = torch.is_grad_enabled()
     return any(
@@ -171,8 +214,10 @@ def _wants_derivatives(arguments: tuple[Any, ...]) -> bool:
 
 
 def _differentiable(
-    kernel: Callable[..., Tensor], function: Any, prepared: Callable[..., tuple[Any, ...]]
-) -> Callable[..., Tensor]:
+    kernel: Callable[..., Any],
+    function: Any,
+    prepared: Callable[..., tuple[Any, ...]] = lambda *arguments: arguments,
+) -> Callable[..., Any]:
     def run(*arguments: Any) -> Any:
         call = function.apply if _wants_derivatives(arguments) else function.forward
         return call(*prepared(*arguments))
@@ -180,7 +225,7 @@ def _differentiable(
     def run_transformed(*arguments: Any) -> Any:
         return function.apply(*prepared(*arguments))
 
-    operator: Callable[..., Tensor] = _define(kernel.__name__, kernel)
+    operator: Callable[..., Any] = _define(kernel.__name__, kernel)
     _LIBRARY.impl(operator, run, "CompositeImplicitAutograd")
     # Under `torch.func` a Function must be entered first, before any transform has begun its work.
     _LIBRARY.impl(operator, run_transformed, "FuncTorchDynamicLayerFrontMode")
@@ -192,4 +237,6 @@ def _with_b_for_each(z: Tensor, b: Tensor | None, *texts: str) -> tuple[Any, ...
 
 
 activation = _differentiable(kernels.activation, _Activation, _with_b_for_each)
-linear = _differentiable(kernels.linear, _Linear, lambda *arguments: arguments)
+linear = _differentiable(kernels.linear, _Linear)
+layer = _differentiable(layer_kernels.layer, _Layer)
+moments = _differentiable(layer_kernels.moments, _Moments)

@@ -61,9 +61,8 @@ DIRECTIVES = {
 
 
 def translate(name):
-    source = Extension(
-        f"hyperkernels._kernels.{name}", [str(KERNELS / f"{name}.pyx")], language="c++"
-    )
+    path = Path("src/hyperkernels", *name.split(".")).with_suffix(".pyx")
+    source = Extension(f"hyperkernels.{name}", [str(path)], language="c++")
     (translated,) = cythonize(source, build_dir="build/cython", compiler_directives=DIRECTIVES)
     return translated.sources
 
@@ -71,7 +70,7 @@ def translate(name):
 def module(name, sources, flags):
     xsimd = Path(importlib.util.find_spec("pythran").origin).parent
     return Extension(
-        f"hyperkernels._kernels.{name}",
+        f"hyperkernels.{name}",
         sources,
         depends=[str(KERNELS / "lanes.hpp")],
         include_dirs=[str(KERNELS), str(xsimd), numpy.get_include()],
@@ -83,15 +82,16 @@ def module(name, sources, flags):
 
 
 def modules():
-    core = translate("core")
+    core = translate("_kernels.core")
     chosen = os.environ.get("HYPERKERNELS_BUILD")
-    yield module("runtime", translate("runtime"), CPU_TESTS)
+    yield module("_kernels.runtime", translate("_kernels.runtime"), CPU_TESTS)
+    yield module("algebras.calls", translate("algebras.calls"), [])
     for target, flags in TARGETS.items():
         for precision, c_type in PRECISIONS.items():
             name = f"{target}_{precision}"
             if not chosen or name in chosen.split(","):
                 defines = [f"-DHK_REAL={c_type}", f"-DPyInit_core=PyInit_{name}"]
-                yield module(name, core, [*flags, *defines])
+                yield module(f"_kernels.{name}", core, [*flags, *defines])
 
 
 class BuildKernels(build_ext):

@@ -21,6 +21,9 @@ SHAPES = [
     (1024, 1024, 1),
     (1, 1024, 1024),
     (333, 257, 129),
+    (20000, 24, 40),
+    (333, 401, 277),
+    (900, 1100, 700),
 ]
 precisions = pytest.mark.parametrize("dtype", ["float32", "float64"])
 
@@ -51,7 +54,7 @@ def test_share_of_blas(note, dtype):
         note(group, f"{name:17}{products:3} products {products * blas / seconds:5.0%}")
 
 
-@pytest.mark.parametrize("shape", [(16, 16), (10000, 4, 4)], ids=str)
+@pytest.mark.parametrize("shape", [(16, 16), (24, 24), (10000, 4, 4)], ids=str)
 @precisions
 def test_small(compare, shape, dtype):
     z = peers.as_complex(normal(*shape, 2, dtype=dtype))

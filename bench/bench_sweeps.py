@@ -11,7 +11,14 @@ from threadpoolctl import threadpool_limits
 
 import hyperkernels as hk
 
-SIZES = [(1, 16, 4), (1, 32, 32, 4), (1, 128, 128, 10), (1, 23, 7), (1, 45, 51, 3)]
+SIZES = [
+    (1, 16, 4),
+    (1, 32, 32, 4),
+    (1, 128, 128, 10),
+    (1, 23, 7),
+    (1, 45, 51, 3),
+    (1, 96, 96, 50, 12),
+]
 
 
 def random_network(algebra, sizes):
@@ -23,7 +30,7 @@ def random_network(algebra, sizes):
 @pytest.mark.parametrize("algebra", ["complex", "hyperbolic"])
 def test_dense(compare, algebra, sizes):
     net, layers = random_network(algebra, sizes)
-    n = 512 if max(sizes) > 100 else 1024
+    n = 512 if max(sizes) > 90 else 1024
     theirs = peers.sweep(algebra, layers, n)
 
     def ours():

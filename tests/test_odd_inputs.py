@@ -5,6 +5,7 @@ Each trial starts from arguments that work. It spoils some, then holds the array
 
 import copy
 import inspect
+import operator
 
 import numpy as np
 import pandas as pd
@@ -77,8 +78,8 @@ CALLS = dict.fromkeys(ON_ONE_NUMBER, (H,)) | {
     NET.scores: (R,),
     PLANE.at: (R, R[0]),
     PLANE.project: (C,),
-    Q.__add__: (R,),
-    Q.__matmul__: (Q,),
+    operator.add: (Q, R),
+    operator.matmul: (Q, Q),
     Q.__pow__: (2,),
     Q.__truediv__: (Q,),
 }

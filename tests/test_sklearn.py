@@ -3,8 +3,10 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import (
@@ -171,3 +173,57 @@ def test_the_scaler_leaves_out_a_number_with_nan_and_refuses_wrong_shapes(rng):
         for method in (scaler.transform, scaler.inverse_transform):
             with pytest.raises(ValueError, match=message):
                 method(bad)
+
+
+@pytest.mark.parametrize("scale", [1e-4, 1, 1e4])
+def test_tol_stops_on_a_plateau_in_any_units(rng, scale):
+    x = rng.standard_normal((300, 3))
+    model = HypercomplexRegressor((8,), tol=1e-2, n_iter_no_change=3, random_state=0)
+    losses = np.array(model.fit(x, scale * x[:, 0]).loss_curve_) / np.var(scale * x[:, 0])
+    gains = np.minimum.accumulate(losses)[:-1] - losses[1:]
+    assert 5 < model.n_iter_ < 100 and (gains[-4:] < 1e-2).all() and gains[-5] >= 1e-2
+
+
+@pytest.mark.parametrize("kind", [HypercomplexClassifier, HypercomplexRegressor])
+def test_validation_scores_are_those_of_each_epoch(rng, kind):
+    x = rng.standard_normal((400, 2))
+    model = kind((8,), early_stopping=True, max_iter=40, random_state=0).fit(x, 1 * (x[:, 0] > 0))
+    assert len(model.validation_scores_) == model.n_iter_ and model.t_ == 360 * model.n_iter_
+    assert model.validation_scores_[0] < model.best_validation_score_ <= 1
+    assert (
+        model.set_params(early_stopping=False).fit(x, 1 * (x[:, 0] > 0)).validation_scores_ is None
+    )
+
+
+def test_lbfgs_and_epsilon(rng):
+    x = rng.standard_normal((100, 2))
+    y = x[:, 0] * x[:, 1]
+    assert HypercomplexRegressor((8,), solver="lbfgs", random_state=0).fit(x, y).score(x, y) > 0.99
+    still = HypercomplexRegressor((8,), epsilon=1e9, alpha=0, random_state=0).fit(x, y)
+    assert still.loss_curve_[-1] == pytest.approx(still.loss_curve_[0], rel=1e-5)
+
+
+def test_sparse_input_gives_what_dense_does(rng):
+    x = (rng.random((60, 9)) < 0.3) * (1 + 1j * rng.random((60, 9)))
+    y, model = np.arange(60) % 3, HypercomplexClassifier((5,), max_iter=5, random_state=0)
+    wanted = model.fit(x, y).predict_proba(x)
+    assert np.array_equal(model.fit(csr_array(x), y).predict_proba(csr_array(x)), wanted)
+
+
+@pytest.mark.parametrize(
+    "readout, classes",
+    [("real", 2), ("modulus", 3), ("quadrant", 4), (hk.Quadrant(classes=list("dccd")), 2)],
+)
+def test_class_weights_and_the_decision_function(rng, readout, classes):
+    x, y = rng.standard_normal((200, 2)), np.array(list("dcba"))[np.arange(200) % classes]
+    model = HypercomplexClassifier((4,), readout=readout, class_weight={"c": 5}, random_state=0)
+    scores, found = model.fit(x, y).decision_function(x), model.predict(x)
+    best = scores.argmax(axis=1) if classes > 2 else 1 * (scores > 0)
+    assert np.array_equal(model.classes_[best], found) and np.mean(found == "c") > 0.9
+
+
+def test_multilabel_targets_are_sent_to_a_wrapper_that_works(rng):
+    x, model = rng.standard_normal((200, 2)), HypercomplexClassifier((4,), random_state=0)
+    with pytest.raises(ValueError, match="OneVsRestClassifier"):
+        model.fit(x, x > 0)
+    assert OneVsRestClassifier(model).fit(x, x > 0).score(x, x > 0) > 0.9

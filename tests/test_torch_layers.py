@@ -24,6 +24,7 @@ LAYERS = {
     "winograd": (lambda: hk.Conv(6, kernel=3), (6, 4, 4)),
     "units": (hk.BatchNorm, (3,)),
     "channels": (hk.BatchNorm, (2, 3, 2)),
+    "positions": (hk.BatchNorm, (2, 23, 25)),
     "mean": (lambda: hk.AvgPool(2, 1), (2, 3, 4)),
     "all": (hk.AvgPool, (2, 5)),
     "longest": (lambda: hk.MaxPool(2), (2, 5)),
@@ -86,7 +87,9 @@ def test_gradcheck_and_transforms(rng, name, algebra, training):
 
     inputs = [each.detach().requires_grad_() for each in given]
     assert torch.autograd.gradcheck(f, inputs, fast_mode=True, check_forward_ad=True)
-    if not (training and name in ("units", "channels")):  # vmap cannot move running statistics
+    if not (
+        training and name in ("units", "channels", "positions")
+    ):  # vmap cannot move running statistics
         slope = func.grad(lambda x, held: f(x[None], *held).abs().square().sum(), (0, 1))
         each = func.vmap(slope, (0, None))(x, given[1:])
         assert_close((each[0][2], tuple(g[2] for g in each[1])), slope(x[2], given[1:]))

@@ -102,7 +102,8 @@ def test_thresholds_that_cannot_apply(model, threshold, message):
 
 
 def unconvertible(outputs=3):
-    return nn.Sequential(nn.Linear(2, 8), nn.BatchNorm1d(8), nn.Dropout(), nn.Linear(8, outputs))
+    hidden = nn.Linear(2, 8), nn.BatchNorm1d(8), nn.Dropout(), nn.Hardtanh(-9, 9)
+    return nn.Sequential(*hidden, nn.Linear(8, outputs))
 
 
 def predicted(module, dtype=torch.float32):

@@ -25,6 +25,7 @@ include "algebras/functions.pxi"
 include "algebras/matmul.pxi"
 include "algebras/blocked.pxi"
 include "algebras/thin.pxi"
+include "algebras/dots.pxi"
 include "algebras/stacked.pxi"
 include "algebras/routes.pxi"
 

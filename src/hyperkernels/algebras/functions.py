@@ -12,22 +12,16 @@ from hyperkernels.algebras.algebra import HYPERBOLIC, Algebra
 from hyperkernels.algebras.gate import Numbers
 
 
-def componentwise(operation: np.ufunc, a: Numbers, b: Numbers) -> tuple[Algebra, Array]:
-    algebra, (left, right) = gate.read_together(a, b)
-    products.broadcast(left.shape[:-1], right.shape[:-1])
-    return algebra, operation(gate.embedded(left, algebra), gate.embedded(right, algebra))
-
-
 def add(a: Numbers, b: Numbers) -> Numbers:
-    return gate.wrap(*componentwise(np.add, a, b))
+    return gate.pair(a, b).combined(np.add)
 
 
 def subtract(a: Numbers, b: Numbers) -> Numbers:
-    return gate.wrap(*componentwise(np.subtract, a, b))
+    return gate.pair(a, b).combined(np.subtract)
 
 
 def equal(a: Numbers, b: Numbers) -> Any:
-    return componentwise(np.equal, a, b)[1].all(axis=-1)
+    return gate.pair(a, b).componentwise(np.equal).all(axis=-1)
 
 
 def conjugate(z: Numbers) -> Numbers:

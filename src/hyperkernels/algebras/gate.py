@@ -1,68 +1,33 @@
 """The one gate that every input passes, and the way back out.
 
 Inside the library a number is an algebra and its "parts": an aligned, native float32 or float64
-array, with any strides, whose last axis holds the components.
+array, with any strides, whose last axis holds the components. What every call needs is compiled,
+in calls.pyx.
 """
 
 import numpy as np
 
 from hyperkernels._checks import Array, DType, allocate
 from hyperkernels._kernels import FLOAT32, FLOAT64
-from hyperkernels._kernels.runtime import as_complex, clean_parts
-from hyperkernels.algebras import plain
-from hyperkernels.algebras.algebra import COMPLEX, REAL, Algebra
+from hyperkernels.algebras.algebra import REAL, Algebra
 from hyperkernels.algebras.algebra import MixedAlgebrasError as MixedAlgebrasError
 from hyperkernels.algebras.algebra import algebra as find_algebra
+from hyperkernels.algebras.calls import Call as Call
+from hyperkernels.algebras.calls import allocate_like as allocate_like
+from hyperkernels.algebras.calls import common_algebra as common_algebra
+from hyperkernels.algebras.calls import embedded as embedded
+from hyperkernels.algebras.calls import pair as pair
+from hyperkernels.algebras.calls import read as read
+from hyperkernels.algebras.calls import wrap as wrap
 from hyperkernels.algebras.hyperarray import HyperArray
 from hyperkernels.algebras.hyperarray import Numbers as Numbers
 from hyperkernels.algebras.hyperarray import checked_parts as checked_parts
-from hyperkernels.algebras.plain import PYTHON_SCALARS
 from hyperkernels.algebras.plain import unmasked as unmasked
-
-_LOST_IN_A_LIST = HyperArray | np.ma.MaskedArray  # np.asarray refuses one and unmasks the other
-
-
-def read(value: Numbers, name: str = "the input") -> tuple[Algebra, Array]:
-    """The algebra and parts of any input, without a copy where the kernels can read it."""
-    found = clean_parts(value)
-    if found is None:
-        if isinstance(value, HyperArray):
-            return value._algebra, value._parts
-        if type(value) is float:
-            return REAL, np.array([value])
-        if plain.holds(value, _LOST_IN_A_LIST):
-            algebra, pieces = read_together(*value)
-            return algebra, np.stack([embedded(piece, algebra) for piece in pieces])
-        found = plain.parts(value, name)
-    return (COMPLEX if found.shape[-1] == 2 else REAL), found
-
-
-def common_algebra(first: Algebra, second: Algebra) -> Algebra:
-    if first is second or second is REAL or first == second:
-        return first
-    if first is REAL:
-        return second
-    other = "another " if first.name == second.name else ""
-    raise MixedAlgebrasError(
-        f"cannot mix the {first.name} algebra with {other}{second.name}: "
-        "operands must share one algebra, or be real"
-    )
 
 
 def read_together(*values: Numbers) -> tuple[Algebra, list[Array]]:
-    """The shared algebra and each value's parts. Python's scalars take the others' precision."""
-    algebra, found, single = REAL, [], None
-    for value in values:
-        own, parts = read(value)
-        algebra = common_algebra(algebra, own)
-        found.append(parts)
-        if type(value) not in PYTHON_SCALARS:
-            single = single is not False and parts.itemsize == 4
-    if single:
-        for index, value in enumerate(values):
-            if type(value) in PYTHON_SCALARS:
-                found[index] = found[index].astype(FLOAT32)
-    return algebra, found
+    call = Call(*values)
+    return call.algebra, call.parts
 
 
 def read_as(value: Numbers, algebra: Algebra, name: str) -> Array:
@@ -92,32 +57,6 @@ def precision(*arrays: Array) -> DType:
         if parts.itemsize == 8:
             return FLOAT64
     return FLOAT32
-
-
-def embedded(parts: Array, algebra: Algebra) -> Array:
-    """Real parts as numbers of the algebra; its own are returned as they are."""
-    if parts.shape[-1] == algebra.dim:
-        return parts
-    algebra.require_unit("real numbers")
-    full = np.zeros((*parts.shape[:-1], algebra.dim), parts.dtype)
-    full[..., :1] = parts
-    return full
-
-
-def wrap(algebra: Algebra, parts: Array) -> Numbers:
-    if algebra is COMPLEX:
-        return as_complex(parts)
-    if algebra is REAL:
-        return parts[..., 0]
-    return HyperArray.of_parts(algebra, parts)
-
-
-def allocate_like(parts: Array, dtype: DType) -> Array:
-    """With the same order of axes in memory, as NumPy does, but components always adjacent."""
-    if parts.ndim < 3 or parts.flags.c_contiguous or 0 in parts.strides[:-1]:
-        return allocate(parts.shape, dtype)
-    order = [*sorted(range(parts.ndim - 1), key=lambda a: -abs(parts.strides[a])), parts.ndim - 1]
-    return allocate(tuple(parts.shape[a] for a in order), dtype).transpose(np.argsort(order))
 
 
 def storage(numbers: Array | HyperArray) -> Array:

@@ -17,6 +17,7 @@ from hyperkernels._checks import Array, DType, float_type
 from hyperkernels.algebras import frames, plain
 from hyperkernels.algebras.algebra import COMPLEX, REAL, Algebra, MixedAlgebrasError
 from hyperkernels.algebras.algebra import algebra as find_algebra
+from hyperkernels.algebras.calls import Components, wrap, wrap_as
 
 # Anything that NumPy reads as numbers, or a HyperArray; results are ndarrays or HyperArrays.
 Numbers: TypeAlias = Any
@@ -26,7 +27,7 @@ Axes = int | tuple[int, ...] | None
 HANDLERS: dict[Any, Callable[..., Any]] = {}
 
 
-class HyperArray(NDArrayOperatorsMixin):
+class HyperArray(Components, NDArrayOperatorsMixin):
     """An array of hypercomplex numbers: a view of a real array with the components last.
 
     Make one with `hk.array` or `hk.hyperbolic`. Arithmetic, indexing and the usual NumPy
@@ -37,10 +38,8 @@ class HyperArray(NDArrayOperatorsMixin):
         parts: The real (..., dim) array that this is a view of.
     """
 
-    __slots__ = ("_algebra", "_parts")
+    __slots__ = ()
     __pandas_priority__ = 5000  # above a DataFrame's, so that `series * z` is left to us
-    _algebra: Algebra
-    _parts: Array
 
     def __init__(self, parts: Numbers, algebra: str | Algebra) -> None:
         self._set(parts, algebra)
@@ -50,13 +49,6 @@ class HyperArray(NDArrayOperatorsMixin):
         if found in (REAL, COMPLEX):
             raise TypeError(f"{found.name} numbers are plain NumPy arrays: use hk.array")
         self._algebra, self._parts = found, checked_parts(_real_array(parts), found)
-
-    @classmethod
-    def of_parts(cls, algebra: Algebra, parts: Array) -> "HyperArray":
-        """For parts that are known to be clean."""
-        made = cls.__new__(cls)
-        made._algebra, made._parts = algebra, parts
-        return made
 
     @property
     def algebra(self) -> Algebra:
@@ -76,7 +68,8 @@ class HyperArray(NDArrayOperatorsMixin):
         self._set(parts, self._algebra)
 
     def _like(self, parts: Array) -> "HyperArray":
-        return self.of_parts(self._algebra, parts)
+        like: HyperArray = wrap(self._algebra, parts)
+        return like
 
     def _axes(self, axis: Axes) -> tuple[int, ...]:
         return normalize_axis_tuple(range(self.ndim) if axis is None else axis, self.ndim)
@@ -110,16 +103,6 @@ class HyperArray(NDArrayOperatorsMixin):
     @property
     def mT(self) -> "HyperArray":
         return self.swapaxes(-1, -2)
-
-    def __mul__(self, other: Numbers) -> Numbers:
-        if type(other) in _USUAL_OPERANDS:  # NumPy's dispatch would cost more than a small product
-            return HANDLERS[np.multiply](self, other)
-        return super().__mul__(other)
-
-    def __matmul__(self, other: Numbers) -> Numbers:
-        if type(other) in _USUAL_OPERANDS:
-            return HANDLERS[np.matmul](self, other)
-        return super().__matmul__(other)
 
     def __contains__(self, value: Numbers) -> bool:
         return bool((self == value).any())
@@ -251,6 +234,7 @@ class HyperArray(NDArrayOperatorsMixin):
         return f"HyperArray({numbers}, {self._algebra.name!r}, shape={self.shape}, {self.dtype})"
 
 
+wrap_as(HyperArray)
 _USUAL_OPERANDS = frozenset([HyperArray, np.ndarray, float, int])
 
 

@@ -18,7 +18,7 @@ def hyperbolic(real: Numbers, unipotent: Numbers = 0) -> HyperArray:
     if algebra.name != "real":
         raise gate.MixedAlgebrasError(f"both components must be real, got {algebra.name} numbers")
     products.broadcast(x.shape[:-1], y.shape[:-1])
-    return HyperArray.of_parts(HYPERBOLIC, np.concatenate(np.broadcast_arrays(x, y), axis=-1))
+    return HyperArray(np.concatenate(np.broadcast_arrays(x, y), axis=-1), HYPERBOLIC)
 
 
 def _components(z: Numbers) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ JSON, and `axes` counts a sample's. `centre` is a convolution's fill, or a batch
 import json
 import math
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -18,7 +18,6 @@ from hyperkernels._kernels import FLOAT64, modules
 from hyperkernels._nodes import Shape
 from hyperkernels.algebras import gate
 from hyperkernels.algebras.algebra import Algebra
-from hyperkernels.networks.graph import Graph
 from hyperkernels.networks.layers.base import Layer
 from hyperkernels.networks.layers.batch_norm import BatchNorm
 from hyperkernels.networks.layers.conv import Conv
@@ -26,6 +25,11 @@ from hyperkernels.networks.layers.pooling import AvgPool, MaxPool
 from hyperkernels.networks.lowering import Builder, Training
 from hyperkernels.networks.program import Program
 from hyperkernels.torch.kernels import algebra_of, array_of, tensor_of
+
+if TYPE_CHECKING:
+    from hyperkernels._kernels.core import LoneLayer
+
+_LEAST_POSITIONS = 32
 
 
 @lru_cache(256)
@@ -49,21 +53,47 @@ def output_shape(text: str, sample: Shape) -> Shape:
     return builder.lower(template, builder.given).shape
 
 
-def _lowered(
-    x: Tensor, held: tuple[Tensor | None, ...], text: str, axes: int, for_gradients: bool = False
-) -> tuple[Graph, Array]:
-    template, algebra, settings = template_of(text)
-    parts = array_of(x, algebra)
-    weight, bias, centre, covariance = (t if t is None else t.numpy(force=True) for t in held)
-    arrays = {"weight": weight, "bias": bias, "fill": centre, "running_mean": centre}
-    arrays["running_covariance"] = covariance
-    own = {name: array for name, array in arrays.items() if array is not None}
-    by_batch = for_gradients and settings.get("by_batch", False)
-    how = Training({template: own}, is_fit=for_gradients, by_batch=by_batch)
-    builder = Builder(algebra, parts.dtype, parts.shape[-1 - axes : -1], how)
-    builder.lower(template, builder.given)
-    nodes = [node._replace(trainable=node.trainable and for_gradients) for node in builder.nodes]
-    return builder.graph().with_nodes(nodes), parts if parts.ndim > axes + 1 else parts[None]
+class Call:
+    """One layer on one input.
+
+    A batch norm treats positions as samples. Where there are enough, the lanes run along them, and
+    nothing has to be transposed.
+    """
+
+    def __init__(
+        self, x: Tensor, held: tuple[Tensor | None, ...], text: str, axes: int, for_gradients: bool
+    ) -> None:
+        template, self.algebra, settings = template_of(text)
+        self.x, self.axes = array_of(x, self.algebra), axes
+        self.leading, sample = self.x.shape[: -1 - axes], self.x.shape[-1 - axes : -1]
+        self.by_position = template.whitens and math.prod(sample[1:]) >= _LEAST_POSITIONS
+        weight, bias, centre, covariance = (t if t is None else t.numpy(force=True) for t in held)
+        arrays = {"weight": weight, "bias": bias, "fill": centre, "running_mean": centre}
+        arrays["running_covariance"] = covariance
+        own = {name: array for name, array in arrays.items() if array is not None}
+        by_batch = for_gradients and settings.get("by_batch", False)
+        how = Training({template: own}, is_fit=for_gradients, by_batch=by_batch)
+        builder = Builder(
+            self.algebra, self.x.dtype, sample[:1] if self.by_position else sample, how
+        )
+        builder.lower(template, builder.given)
+        nodes = [
+            node._replace(trainable=node.trainable and for_gradients) for node in builder.nodes
+        ]
+        self.graph = builder.graph().with_nodes(nodes)
+        self.output = sample if self.by_position else self.graph.output.shape
+
+    def runs(self, parts: Array) -> Array:
+        """As (runs, samples, units, dim): a view, if the parts are contiguous."""
+        sample = parts.shape[len(self.leading) : -1]
+        if self.by_position:
+            return parts.reshape(-1, sample[0], math.prod(sample[1:]), parts.shape[-1]).swapaxes(
+                1, 2
+            )
+        return parts.reshape(1, -1, math.prod(sample), parts.shape[-1])
+
+    def kernel(self) -> "LoneLayer":
+        return modules[self.x.dtype].LoneLayer(self.graph.model(), self.runs(self.x))
 
 
 def layer(
@@ -75,9 +105,14 @@ def layer(
     text: str,
     axes: int,
 ) -> Tensor:
-    graph, samples = _lowered(x, (weight, bias, centre, covariance), text, axes)
-    out = Program(graph).run("OUTPUTS", samples)
-    return tensor_of(out.reshape(*x.shape[: -1 - axes], *out.shape[1:]))
+    call = Call(x, (weight, bias, centre, covariance), text, axes, False)
+    if call.by_position:
+        out = allocate(call.x.shape, call.x.dtype)
+        if out.size:
+            call.kernel().forward(call.runs(out))
+    else:
+        out = Program(call.graph).run("OUTPUTS", call.x if call.leading else call.x[None])
+    return tensor_of(out.reshape(*call.leading, *call.output, call.algebra.dim))
 
 
 def layer_backward(
@@ -92,13 +127,13 @@ def layer_backward(
     wants_x: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """At x, the weight and the bias. One that is absent or not wanted is empty."""
-    graph, samples = _lowered(x, (weight, bias, centre, covariance), text, axes, True)
-    count, node = math.prod(x.shape[: -1 - axes]), graph.nodes[0]
-    gradient = array_of(grad, graph.algebra).reshape(count, *graph.output.shape, x.shape[-1])
-    rows = count, math.prod(graph.given.shape), graph.algebra.dim
-    at_x = allocate(rows, graph.dtype) if wants_x else None
-    at_parameters = [allocate(a.shape, graph.dtype) for a in node.parameters[: len(node.names)]]
-    modules[graph.dtype].LoneLayer(graph.model(), samples).backward(gradient, at_x, at_parameters)
+    call = Call(x, (weight, bias, centre, covariance), text, axes, True)
+    node, dtype = call.graph.nodes[0], call.x.dtype
+    at_x = allocate(call.x.shape, dtype) if wants_x else None
+    at_parameters = [np.zeros(array.shape, dtype) for array in node.parameters[: len(node.names)]]
+    if call.x.size:
+        out = None if at_x is None else call.runs(at_x)
+        call.kernel().backward(call.runs(array_of(grad, call.algebra)), out, at_parameters)
     found = zip((x, weight, bias), [at_x, *at_parameters, None, None], strict=False)
     first, second, third = (
         x.new_empty(0) if like is None or array is None else tensor_of(array.reshape(like.shape))
@@ -120,10 +155,10 @@ def layer_tangent(
 ) -> Tensor:
     template, algebra, settings = template_of(text)
     if weight is None or dweight is None:
-        graph, samples = _lowered(x, (None,) * 4, text, axes)
-        samples = samples.reshape(-1, *graph.given.shape, algebra.dim)
-        changes = Program(graph).push_forward(samples, array_of(dx, algebra).reshape(samples.shape))
-        return tensor_of(changes[1].reshape(*x.shape[: -1 - axes], *graph.output.shape, -1))
+        call = Call(x, (None,) * 4, text, axes, False)
+        samples, directions = (call.runs(parts)[0] for parts in (call.x, array_of(dx, algebra)))
+        changes = Program(call.graph).push_forward(samples, directions)[1]
+        return tensor_of(changes.reshape(*call.leading, *call.output, algebra.dim))
     no_bias = None if dbias is None else torch.zeros_like(dbias)
     tangent = layer(x, dweight, dbias, centre, covariance, text, axes)
     if not settings.get("by_batch"):
@@ -150,10 +185,10 @@ def _statistics_tangent(
 
 def moments(x: Tensor, text: str, axes: int) -> tuple[Tensor, Tensor]:
     """Each channel's mean and covariance over the batch."""
-    graph, samples = _lowered(x, (None,) * 4, text, axes, True)
-    channels, dim = graph.given.shape[0], graph.algebra.dim
-    tally = modules[graph.dtype].LoneLayer(graph.model(), samples).moments().reshape(channels, -1)
+    call = Call(x, (None,) * 4, text, axes, True)
+    channels, dim, dtype = call.output[0], call.algebra.dim, call.x.dtype
+    tally = call.kernel().tally().reshape(channels, -1)  # a count, sums, and sums of products
     with np.errstate(all="ignore"):  # what is not finite goes on, as in PyTorch
         mean, products = np.split(tally[:, 1:] / tally[:, :1], [dim], axis=1)
         covariance = products.reshape(channels, dim, dim) - mean[:, :, None] * mean[:, None]
-        return tensor_of(mean.astype(graph.dtype)), tensor_of(covariance.astype(graph.dtype))
+        return tensor_of(mean.astype(dtype)), tensor_of(covariance.astype(dtype))

@@ -123,7 +123,7 @@ _ActivationValue = _function(kernels.activation, _like_z, {"z", "b"})
 _ActivationBackward = _function(kernels.activation_backward, _like_z_and_b, {"z", "b", "grad"})
 _ActivationTangent = _function(kernels.activation_tangent, _like_z, {"z", "b", "dz", "db"})
 _LinearValue = _function(kernels.linear, _like_product, {"x"})
-_LinearBackward = _function(kernels.linear_backward, _like_factors, set())
+LinearBackward = _function(kernels.linear_backward, _like_factors, set())
 _LinearTangent = _function(kernels.linear_tangent, _like_product, {"x", "dx"})
 
 
@@ -174,7 +174,7 @@ class _Linear(_LinearValue):  # type: ignore[misc, valid-type]
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        at_x, at_weight = _LinearBackward.apply(*ctx.saved_tensors, grad, *ctx.texts)
+        at_x, at_weight = LinearBackward.apply(*ctx.saved_tensors, grad, *ctx.texts)
         # Autograd sums a gradient over the axes along which its input was broadcast.
         return at_x, at_weight, grad if ctx.needs_input_grad[2] else None, None
 

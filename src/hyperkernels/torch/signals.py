@@ -8,7 +8,6 @@ from hyperkernels.algebras.algebra import COMPLEX, REAL, Algebra
 from hyperkernels.networks.chain import Chain
 from hyperkernels.networks.layers.base import Layer
 
-
 WIDENING = REAL, COMPLEX
 
 

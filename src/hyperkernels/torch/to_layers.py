@@ -20,7 +20,7 @@ from hyperkernels.networks.layers.base import Layer
 from hyperkernels.networks.layers.dense import Dense
 from hyperkernels.networks.layers.sum import Sum
 from hyperkernels.networks.layers.trained import TrainedLayer
-from hyperkernels.networks.lowering import common_numbers, walk
+from hyperkernels.networks.lowering import walk
 from hyperkernels.torch.own_modules import OWN_MODULES, Normalizing
 from hyperkernels.torch.signals import Batch, Refusal, Signal, Trace
 from hyperkernels.torch.translations import TRANSLATIONS

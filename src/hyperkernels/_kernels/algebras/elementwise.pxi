@@ -32,28 +32,20 @@ cdef class MultiplyJob(ElementwiseJob):
     cdef const Scheme* table
     cdef bint has_addend
     cdef bint in_registers
-    cdef real signs[16]
+    cdef const real* signs
     cdef Parcel left  # and later the addend
     cdef Parcel right
     cdef Parcel result
 
-    cdef void read_signs(self) noexcept:
-        """Whether the operands are packed and the table is a full xor table with a unit."""
-        cdef int k, dim = self.table.dim
-        cdef const Term* t
+    cdef bint is_packed(self) noexcept:
         cdef View v
-        self.in_registers = dim in (2, 4) and term_count(self.table) == dim * dim
+        cdef int k
         for k in range(3 + self.has_addend):
             v = self.walk.views[k]
             v.column_step = self.walk.steps[0][k]
-            self.in_registers &= has_packed_rows(v) and v.dim == dim and v.itemsize == sizeof(real)
-        if not self.in_registers:
-            return
-        for k in range(dim * dim):
-            t = &self.table.terms[k]
-            self.signs[t.left * dim + t.right] = t.factor
-            self.in_registers &= t.part == t.left ^ t.right
-            self.in_registers &= t.factor == 1 or (t.left and t.right and t.factor == -1)
+            if not has_packed_rows(v) or v.dim != self.table.dim or v.itemsize != sizeof(real):
+                return False
+        return True
 
     cdef inline real* at(self, int operand, Size index) noexcept nogil:
         return <real*>view_at(&self.walk, operand, index).data
@@ -105,7 +97,7 @@ def multiply_add(Bilinear table, a, b, c, out):
     job.table = &table.scheme
     job.has_addend = c is not None
     plan_walk(&job.walk, (out, a, b) if c is None else (out, a, b, c), 1)
-    job.read_signs()
+    job.signs, job.in_registers = table.signs, table.is_xor_table and job.is_packed()
     job.left = job.carve_planes(job.table.dim)
     job.right = job.carve_planes(job.table.right.dim)
     job.result = job.carve_planes(job.table.dim)

@@ -2,6 +2,7 @@
 #
 # Uses:
 #   algebras/blocked: BlockedProduct
+#   algebras/dots: DotProduct MOST_DOT_DIM
 #   algebras/matmul: MatmulJob
 #   algebras/schemes: Bilinear Scheme
 #   algebras/stacked: StackedProduct
@@ -25,6 +26,12 @@ cdef inline bint is_real_matrix(View v, Size columns) noexcept:
     if columns == 1:
         v.column_step = v.dim * v.itemsize
     return v.itemsize == sizeof(real) and has_packed_rows(v)
+
+
+cdef inline bint is_long_dot(View a, View b, Size k) noexcept:
+    if k < LONG_DOT * WIDTH or a.dim != b.dim or a.dim not in (1, 2, MOST_DOT_DIM):
+        return False
+    return is_real_matrix(a, k) and is_real_matrix(transposed(b), k)
 
 
 cdef MatmulJob thin_route(
@@ -61,6 +68,8 @@ cdef MatmulJob route(
     cdef MatmulJob job = None
     if stack.shape[0] >= WIDTH and m * n * k <= TINY_PRODUCT and is_plain:
         job = StackedProduct.__new__(StackedProduct)
+    if stack.count == m == n == 1 and is_long_dot(left, right, k) and left.dim == direct.dim:
+        job = DotProduct.__new__(DotProduct)
     if job is None:
         job = thin_route(fast, direct, left, right, m, n, k)
     if job is None:

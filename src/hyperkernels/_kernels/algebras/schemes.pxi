@@ -35,6 +35,8 @@ cdef class Bilinear(Arena):
     """A scheme from the rows of U and V, the pair of rows in each product, and W."""
 
     cdef Scheme scheme
+    cdef bint is_xor_table  # in a direct scheme: e_i e_j = ±e_(i xor j), with a unit
+    cdef real signs[16]
 
     def __init__(self, left, right, pairs, out):
         cdef Scheme* s = &self.scheme
@@ -61,6 +63,19 @@ cdef class Bilinear(Arena):
                     unopened.discard(part)
                     term += 1
             s.starts[p + 1] = term - s.terms
+        self.is_xor_table = s.dim in (2, 4) and term_count(s) == s.dim * s.dim and self.read_signs()
+
+    cdef bint read_signs(self) noexcept:
+        cdef int k, dim = self.scheme.dim
+        cdef Term t
+        for k in range(dim * dim):
+            t = self.scheme.terms[k]
+            if max(t.left, t.right) >= dim or t.part != t.left ^ t.right:
+                return False
+            if not (t.factor == 1 or (t.left and t.right and t.factor == -1)):
+                return False
+            self.signs[t.left * dim + t.right] = t.factor
+        return True
 
     cdef int read_mix(self, Mix* mix, matrix) except -1:
         cdef int row, entry = 0

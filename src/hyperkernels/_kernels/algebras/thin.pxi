@@ -89,6 +89,11 @@ cdef void add_strip(const Block* k, const real* a, const real* b) noexcept nogil
             add_streams(k, a + done, b + done * k.b_depth_step, 2)
 
 
+cdef inline View numbers_at(real* data, int dim) noexcept nogil:
+    """One row of them, side by side."""
+    return View(<char*>data, 0, dim * sizeof(real), sizeof(real), dim, sizeof(real))
+
+
 cdef void store_numbers(
     View c, const real* sums, Size row_step, Size rows, Size columns
 ) noexcept nogil:
@@ -116,6 +121,7 @@ cdef class NarrowProduct(MatmulJob):
     cdef Size row_step
     cdef Parcel source  # the address and depth of the block of b that is expanded, to reuse it
     cdef Parcel expanded
+    cdef Parcel staging
     cdef Parcel sums
 
     cdef int plan(self) except -1:
@@ -132,12 +138,14 @@ cdef class NarrowProduct(MatmulJob):
         cdef Size size = 0
         self.source = carve(&size, 1)
         self.expanded = carve(&size, ceil_div(self.block_depth * o.a.dim * self.row_step, WIDTH))
+        cdef Size plane = ceil_div(min(self.block_depth, self.k) * self.n, WIDTH)
+        self.staging = carve(&size, 0 if self.by_dots else (o.b.dim + 2 * o.c.dim) * plane + 1)
         self.sums = carve(&size, ceil_div(self.block_rows * self.row_step, WIDTH))
         return self.start(size)
 
     cdef double cycles(self) noexcept nogil:
         cdef double terms = <double>self.k * self.n * term_count(self.direct)
-        return 200 + terms * (2 + <double>self.m / WIDTH)
+        return 200 + terms * (4 + <double>self.m) / WIDTH
 
     cdef int prepare(self, Size tasks, double cycles, Size scratch_size) except -1:
         cdef int thread
@@ -156,31 +164,39 @@ cdef class NarrowProduct(MatmulJob):
         if self.by_dots:
             self.expand_columns(b, depth, a_dim, <real*>expanded)
         else:
-            fill(expanded, self.expanded.stop - self.expanded.start, 0)
-            self.expand_rows(b, depth, a_dim, <real*>expanded)
+            self.expand_rows(b, depth, a_dim, <real*>expanded, carved(scratch, self.staging))
 
-    cdef void expand_rows(self, View b, Size depth, int a_dim, real* expanded) noexcept nogil:
-        cdef Size _step, j, dim = self.direct.dim, down = self.row_step
-        cdef int index
-        cdef Term t
+    cdef void expand_rows(
+        self, View b, Size depth, int a_dim, real* expanded, Lanes* room
+    ) noexcept nogil:
+        """The block is taken as one long row, so that a narrow one fills its vectors too."""
+        cdef int left, dim = self.direct.dim
+        cdef Size row, i, count = depth * self.n, length = self.n * dim
+        cdef Tile given = row_tile(room, b.dim, count)
+        cdef Tile images = row_tile(room + tile_size(&given), dim, count)
+        cdef real* numbers = <real*>(images.data + tile_size(&images))
+        cdef View flat = numbers_at(numbers, dim)
         cdef real* target
-        cdef const char* source
-        for index in range(term_count(self.direct)):
-            t = self.term(index)
-            for j in range(self.n):
-                target = expanded + t.left * down + j * dim + t.part
-                source = b.data + j * b.column_step + t.right * b.part_step
-                for _step in range(depth):
-                    target[0] += t.factor * (<const real*>source)[0]
-                    target += a_dim * down
-                    source += b.row_step
+        if b.row_step == self.n * b.column_step:
+            load_block(b, planes_of(&given), 1, count, NULL)
+        else:
+            fill(given.data, tile_size(&given), 0)
+            gather(b, planes_at(given.data, self.n, given.width * WIDTH), depth, self.n, NULL)
+        store(numbers + images.width * WIDTH * dim, 0)
+        for left in range(a_dim):
+            self.combine(&given, &images, left, -1)
+            store_block(flat, planes_of(&images), 1, images.width * WIDTH)
+            for row in range(depth):
+                target = expanded + (row * a_dim + left) * self.row_step
+                for i in range(self.row_step // WIDTH):  # what spills into the padding is not used
+                    store(target + i * WIDTH, load(numbers + row * length + i * WIDTH))
 
     cdef void expand_columns(self, View b, Size depth, int a_dim, real* expanded) noexcept nogil:
         cdef Lanes room[2][8 * MAX_DIM]
         cdef int part, dim = self.direct.dim
         cdef Size j, chunk, start, count, most = 8 * MAX_DIM // dim * WIDTH
         cdef Tile given, factors
-        cdef View target = View(NULL, 0, a_dim * sizeof(real), sizeof(real), a_dim, sizeof(real))
+        cdef View target = numbers_at(NULL, a_dim)
         for chunk in range(ceil_div(depth, most)):
             start = chunk * most
             count = min(most, depth - start)
@@ -189,26 +205,27 @@ cdef class NarrowProduct(MatmulJob):
             for j in range(self.n):
                 load_block(transposed(moved(b, start, j)), planes_of(&given), 1, count, NULL)
                 for part in range(dim):
-                    self.factors_of(part, &given, &factors)
+                    self.combine(&given, &factors, -1, part)
                     target.data = <char*>(
                         expanded + ((j * dim + part) * self.block_depth + start) * a_dim
                     )
                     store_block(target, planes_of(&factors), 1, count)
 
-    cdef void factors_of(self, int part, const Tile* b, Tile* factors) noexcept nogil:
-        """What multiplies each component of a, in one component of a b."""
+    cdef void combine(self, const Tile* b, Tile* out, int left, int part) noexcept nogil:
+        """What takes each component of a to each of a b. One of the two is given; the other is -1,
+        and runs through the planes of `out`.
+        """
         cdef Size i, n = b.width
         cdef int index
         cdef Term t
         cdef Lanes* z
-        fill(factors.data, factors.dim * n, 0)
+        fill(out.data, out.dim * n, 0)
         for index in range(term_count(self.direct)):
             t = self.term(index)
-            z = factors.data + t.left * n
-            if t.part != part:
-                continue
-            for i in range(n):
-                z[i] = fma(t.factor, b.data[t.right * n + i], z[i])
+            if t.left == left or t.part == part:
+                z = out.data + (t.part if part < 0 else t.left) * n
+                for i in range(n):
+                    z[i] = fma(t.factor, b.data[t.right * n + i], z[i])
 
     cdef void block(
         self, Operands o, Size rows, Size columns, View bias, Lanes* scratch

@@ -10,6 +10,7 @@ cdef struct Recipe:
     double learning_rate
     double momentum  # Adam's β₁
     double second_momentum
+    double epsilon
     double weight_decay
     double clip_norm  # 0 for none
     bint shuffle
@@ -46,7 +47,7 @@ cdef Step plan_step(const Recipe* r, double elapsed, int64_t number) noexcept no
     if r.adam:
         correction = math.sqrt(1 - math.pow(r.second_momentum, number))
         rate *= correction / (1 - math.pow(r.momentum, number))
-        s.epsilon = 1e-8 * correction
+        s.epsilon = max(r.epsilon * correction, <double>SMALLEST)
     s.rate = rate
     return s
 

@@ -38,6 +38,7 @@ def fit(
     batch_size: int = 64,
     momentum: float = 0.9,
     second_momentum: float = 0.999,
+    epsilon: float = 1e-8,
     weight_decay: float = 0,
     clip_norm: float | None = None,
     sample_weight: Any = None,
@@ -70,6 +71,7 @@ def fit(
         batch_size: Samples in each step.
         momentum: SGD's momentum, or Adam's β₁.
         second_momentum: Adam's β₂.
+        epsilon: What Adam adds to the gradient's size before it divides by it.
         weight_decay: Each step scales weights, not biases, by 1 - rate × weight_decay.
             "lbfgs" and "lm" minimise the loss plus ½ weight_decay |weights|².
         clip_norm: The greatest length of the whole gradient.
@@ -128,6 +130,7 @@ def fit(
         "learning_rate": real_number("learning_rate", learning_rate, least=0),
         "momentum": _fraction("momentum", momentum),
         "second_momentum": _fraction("second_momentum", second_momentum),
+        "epsilon": real_number("epsilon", epsilon, positive=True),
         "weight_decay": real_number("weight_decay", weight_decay, least=0),
         "clip_norm": 0 if clip_norm is None else real_number("clip_norm", clip_norm, positive=True),
         "period": epochs if held_out is None else waiting.period,

@@ -33,21 +33,24 @@ def split(
             graph = net.program_for(x).graph
             problem = problem._replace(program=problem.program._replace(graph=graph))
         return Part.whole(data), Part.whole(read_data(problem, x, y, weights, data.by_class))
-    name, total = "validation, if not (x, y) or (x, y, weights),", data.size
-    if real_number(name, validation, least=0) >= 1:
-        raise ValueError(f"{name} must be below 1, got {validation!r}")
-    held = math.ceil(total * validation)
-    if not 0 < held < total:
-        raise ValueError(f"validation={validation} of {total} samples leaves one side empty")
+    total = data.size
+    held = held_count("validation, if not (x, y) or (x, y, weights),", validation, total)
     if problem.classes is None:
         return Part(data, range(total - held), key), Part(data, range(total - held, total), key)
-    is_held = _stratified(data.y[:, 0, 0], held, key)
-    if not is_held.any():
-        raise ValueError("validation needs a class with two samples or more, and y has none")
+    is_held = stratified(data.y[:, 0, 0], held, key)
     return Part(data, np.flatnonzero(~is_held)), Part(data, np.flatnonzero(is_held))
 
 
-def _stratified(numbers: Array, held: int, key: int) -> Array:
+def held_count(name: str, share: Any, total: int) -> int:
+    if real_number(name, share, least=0) >= 1:
+        raise ValueError(f"{name} must be below 1, got {share!r}")
+    held: int = math.ceil(total * share)
+    if not 0 < held < total:
+        raise ValueError(f"validation={share} of {total} samples leaves one side empty")
+    return held
+
+
+def stratified(numbers: Array, held: int, key: int) -> Array:
     """Marks about `held` samples: the same share of each class, but never the whole of one."""
     counts = np.bincount(numbers)
     exact = counts * (held / len(numbers))
@@ -58,4 +61,6 @@ def _stratified(numbers: Array, held: int, key: int) -> Array:
     is_held = np.zeros(len(numbers), bool)
     for start, count, quota in zip(np.cumsum(counts) - counts, counts, quotas, strict=True):
         is_held[order[start : start + max(0, min(quota, count - 1))]] = True
+    if not is_held.any():
+        raise ValueError("validation needs a class with two samples or more, and y has none")
     return is_held

@@ -22,5 +22,5 @@ PYTHONPATH="$build/site" PYTHONMALLOC=malloc \
 LD_PRELOAD="$(g++ -print-file-name=libasan.so) $(g++ -print-file-name=libstdc++.so)" \
 ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
     "$python" -m pytest -q --capture=sys tests/algebras tests/activations tests/networks \
-    tests/boundaries tests/test_odd_inputs.py \
+    tests/boundaries tests/test_odd_inputs.py tests/test_torch_layers.py \
     -k "$skipped" "$@"

@@ -207,3 +207,22 @@ def test_linear_fuses_bias_and_activation(simd, dtype, rng, algebra):
         for weight in (w, w.T.copy().T):
             assert_close(hk.linear(x, weight, bias, f), wanted, dtype, 64)
     assert hk.linear(x[0], w).shape == (n,) and hk.linear(x[None, :0], w).shape == (1, 0, n)
+
+
+@pytest.mark.parametrize("algebra", ["hyperbolic", "quaternion"])
+def test_a_deep_product_that_is_lopsided_in_part(simd, dtype, rng, algebra):
+    """Some blocks of depth take the table, and the others a fast scheme."""
+    a, b = (hk.parts(numbers(rng, algebra, shape, dtype)) for shape in [(70, 1500), (1500, 90)])
+    for stretch in (slice(0, 600), slice(900, None)):
+        left, right = a.copy(), b.copy()
+        left[:, stretch, 1:] *= 1e-4
+        right[stretch, :, 1:] *= 1e-4
+        left, right = hk.array(left, algebra), hk.array(right, algebra)
+        assert_close(left @ right, support.matmul(algebra, left, right), dtype, 40)
+
+
+@pytest.mark.parametrize("algebra", ALGEBRAS)
+def test_a_long_dot_product(simd, dtype, rng, algebra):
+    a, b = numbers(rng, algebra, (2, 150_001), dtype)
+    wanted = support.matmul(algebra, a[None], b[:, None])[0, 0]
+    np.testing.assert_allclose(hk.parts(a @ b), wanted, atol=2e4 * np.finfo(dtype).eps)

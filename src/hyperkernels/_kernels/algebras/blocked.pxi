@@ -2,8 +2,9 @@
 #
 # Uses:
 #   algebras/matmul: MatmulJob Operands
-#   algebras/microkernel: BLOCK_VECTORS Block PANEL block_of factor_at multiply_block
-#   algebras/schemes: Scheme
+#   algebras/microkernel: BLOCK_VECTORS Block Factor PANEL block_of factor_at factor_row
+#     multiply_block multiply_real
+#   algebras/schemes: Scheme Term term_count
 
 cdef inline Mask is_lopsided(Lanes least, Lanes most) noexcept nogil:
     """From sums of squares: an RMS under 1/16 of the largest, or sums too extreme to judge."""
@@ -56,6 +57,36 @@ cdef bint has_lopsided_column(Planes panel, int dim, Size depth, Size columns) n
     return False
 
 
+cdef void multiply_apart(const Scheme* s, Factor a, Factor b, const Block* k) noexcept nogil:
+    """Each of the scheme's real products to its own plane."""
+    cdef const Term* term
+    cdef Block own = k[0]
+    cdef int p
+    for p in range(s.products):
+        term = s.terms + s.starts[p]
+        multiply_real(&own, factor_row(&s.left, term.left, a), factor_row(&s.right, term.right, b))
+        own.c.data += own.c.plane_step
+
+
+cdef void send_products(
+    const Scheme* s, const Tile* products, const Tile* sums, bint adding
+) noexcept nogil:
+    """A row at a time, which stays in cache for all its terms."""
+    cdef Size row, i, width = sums.width, n = plane_size(sums)
+    cdef const Lanes* x
+    cdef Lanes* z
+    cdef Term t
+    cdef int p, k
+    for row in range(sums.units):
+        for p in range(s.products):
+            x = products.data + p * n + row * width
+            for k in range(s.starts[p], s.starts[p + 1]):
+                t = s.terms[k]
+                z = sums.data + t.part * n + row * width
+                for i in range(width):
+                    z[i] = t.factor * x[i] if t.opens and not adding else fma(t.factor, x[i], z[i])
+
+
 cdef class BlockedProduct(MatmulJob):
     cdef Size a_size  # vectors in one plane of each block
     cdef Size b_size
@@ -64,6 +95,10 @@ cdef class BlockedProduct(MatmulJob):
     cdef Parcel b_planes
     cdef Parcel b_room
     cdef Parcel c_planes
+    # A real product may go to several components. Over many blocks of depth, it costs less to sum
+    # it in a plane of its own, and to send it once.
+    cdef bint sums_products
+    cdef Parcel product_planes
 
     cdef int plan(self) except -1:
         # One plane of b stays in the second-level cache while rows of a pass through the first.
@@ -71,7 +106,7 @@ cdef class BlockedProduct(MatmulJob):
         cdef Size side = 256 if dim <= 8 else 64
         self.block_depth = even_step(self.k, 512 * BLOCK_VECTORS // sizeof(real), WIDTH)
         self.block_columns = even_step(self.n, side, PANEL)
-        self.block_rows = even_step(self.m, 2 * side if self.k > 64 else side // 2, 2)
+        self.block_rows = even_step(self.m, side if self.k > 64 else side // 2, 2)
         if self.stack.count == 1 and self.cycles() >= 2 * CYCLES_PER_THREAD:
             self.share_evenly()
         self.a_size = self.block_rows * self.a_row_step(self.block_depth) // WIDTH
@@ -82,6 +117,13 @@ cdef class BlockedProduct(MatmulJob):
         self.b_planes = carve(&size, dim * self.b_size)
         self.b_room = carve(&size, self.b_size)
         self.c_planes = carve(&size, dim * self.block_rows * self.block_columns // WIDTH)
+        self.sums_products = self.k > self.block_depth and (
+            term_count(self.fast) >= 2 * self.fast.products
+        )
+        if self.sums_products:
+            self.product_planes = carve(
+                &size, self.fast.products * self.block_rows * self.block_columns // WIDTH
+            )
         return self.start(size)
 
     cdef void share_evenly(self) noexcept:
@@ -140,7 +182,11 @@ cdef class BlockedProduct(MatmulJob):
         cdef Size done = 0, depth, rows = sums.units
         cdef Planes a
         cdef Block k
-        cdef bint lopsided
+        cdef Factor left, right
+        cdef Tile products = Tile(NULL, scheme.products, rows, sums.width)
+        cdef bint lopsided, has_sums = False, has_products = False
+        if self.sums_products:
+            products.data = carved(scratch, self.product_planes)
         while done < self.k and not (done and self.should_stop(scratch, 1)):
             depth = min(self.block_depth, self.k - done)
             a = planes_at(a_planes, self.a_row_step(depth), self.a_size * WIDTH)
@@ -150,19 +196,22 @@ cdef class BlockedProduct(MatmulJob):
             lopsided = lopsided and has_lopsided_row(a, o.a.dim, rows, ceil_div(depth, WIDTH))
             k = block_of(rows, sums.width, depth, a.row_step, PANEL, planes_of(sums))
             k.b_panel_step = PANEL * depth
-            k.adding = done > 0
-            multiply_block(
-                self.direct if lopsided else scheme,
-                factor_at(
-                    a_planes, self.a_size, rows * a.row_step // WIDTH, carved(scratch, self.a_room)
-                ),
-                factor_at(
-                    b_planes, self.b_size, round_up(sums.width, BLOCK_VECTORS) * depth,
-                    carved(scratch, self.b_room)
-                ),
-                &k,
+            left = factor_at(
+                a_planes, self.a_size, rows * a.row_step // WIDTH, carved(scratch, self.a_room)
             )
+            right = factor_at(
+                b_planes, self.b_size, round_up(sums.width, BLOCK_VECTORS) * depth,
+                carved(scratch, self.b_room)
+            )
+            if self.sums_products and scheme == self.fast and not lopsided:
+                k.c, k.adding, has_products = planes_of(&products), has_products, True
+                multiply_apart(scheme, left, right, &k)
+            else:
+                k.adding, has_sums = has_sums, True
+                multiply_block(self.direct if lopsided else scheme, left, right, &k)
             done += depth
+        if has_products:
+            send_products(scheme, &products, sums, has_sums)
 
     cdef void block(
         self, Operands o, Size rows, Size columns, View bias, Lanes* scratch

@@ -160,40 +160,55 @@ cdef inline void move_packed_columns(
                     store(p.data + offsets[k] + j * WIDTH, x[k])
 
 
-cdef inline void move_block(
+cdef inline bint move_vectors(
     Stored* user, View* v, Planes p, Size rows, Size columns, const int64_t* order, bint storing
 ) noexcept nogil:
-    cdef Size row, j, done = columns // WIDTH * WIDTH
+    """Whole vectors of columns. False if the layout allows no such move."""
     cdef int c
-    cdef char* source
-    cdef real* scratch
     cdef bint packed = has_packed_rows(v[0]) and not order
     cdef View part = v[0]
     part.dim = 1
-    if not done:
-        pass
-    elif packed and v.dim == 2:
-        move_packed_rows(user, v, p, rows, done, 2, storing)
+    if packed and v.dim == 2:
+        move_packed_rows(user, v, p, rows, columns, 2, storing)
     elif packed and v.dim == 4:
-        move_packed_rows(user, v, p, rows, done, 4, storing)
+        move_packed_rows(user, v, p, rows, columns, 4, storing)
     elif packed and v.dim == 8:
-        move_packed_rows(user, v, p, rows, done, 8, storing)
+        move_packed_rows(user, v, p, rows, columns, 8, storing)
     elif has_packed_rows(part) and not order:
         for c in range(v.dim):
             move_packed_rows(
                 <Stored*>(<char*>user + c * v.part_step), v,
-                planes_at(p.data + c * p.plane_step, p.row_step, 0), rows, done, 1, storing
+                planes_at(p.data + c * p.plane_step, p.row_step, 0), rows, columns, 1, storing
             )
     elif has_packed_rows(transposed(v[0])) and rows * v.dim >= WIDTH:
-        move_packed_columns(user, v, p, rows, done, order, storing)
+        move_packed_columns(user, v, p, rows, columns, order, storing)
     elif v.row_step == v.itemsize and rows >= WIDTH:
         for c in range(v.dim):
             move_packed_columns(
                 <Stored*>(<char*>user + c * v.part_step), &part,
-                planes_at(p.data + c * p.plane_step, p.row_step, 0), rows, done, order, storing
+                planes_at(p.data + c * p.plane_step, p.row_step, 0), rows, columns, order, storing
             )
     else:
-        done = 0
+        return False
+    return True
+
+
+cdef inline void move_block(
+    Stored* user, View* v, Planes p, Size rows, Size columns, const int64_t* order, bint storing
+) noexcept nogil:
+    """A last, partial vector overlaps the one before, unless it is quicker number by number."""
+    cdef Size row, j, first = 0, done = 0, count = columns // WIDTH * WIDTH
+    cdef View part = v[0]
+    cdef int c
+    cdef char* source
+    cdef real* scratch
+    while count and move_vectors(
+        user if order else <Stored*>(<char*>user + first * part.column_step), v,
+        planes_at(p.data + first, p.row_step, p.plane_step), rows, count,
+        order + first if order else order, storing
+    ):
+        done, first = first + count, columns - WIDTH
+        count = WIDTH if columns - done > 1 else 0
     if done == columns:
         return
     if columns - done < min(rows, 8):  # the longer loop goes inside

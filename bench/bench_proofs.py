@@ -49,7 +49,7 @@ def against_dense(compare, group, case, net, n, plane=SQUARE, rounds=3):
 @pytest.mark.parametrize("model", MIXED, ids=title)
 @pytest.mark.parametrize("n", [512, 1024, 4096])
 def test_against_dense(compare, model, n):
-    case, rounds = f"{model[3]} {title(model)}", 3 if n < 1024 else 1
+    case, rounds = f"{model[3]} {title(model)}", 3 if n <= 1024 else 2
     against_dense(compare, f"proved sweep, {n}²", case, trained(*model), n, rounds=rounds)
 
 

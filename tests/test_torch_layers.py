@@ -205,6 +205,17 @@ def crossing(m, x):
     return m.last((F.elu(b + a) * 0.5 + m.norm(b)).mean((2, 3)))
 
 
+def asking(m, x):
+    return m.last((1 - m.first(x) ** 2 if isinstance(x, torch.Tensor) else m.first(x)).mean((2, 3)))
+
+
+def hiding(m, x):
+    try:
+        return m.first(x).sin()
+    except Exception:
+        return m.first(x)
+
+
 def stale_view(m, x):
     y = m.first(x)
     flat = y.flatten(1)
@@ -212,7 +223,7 @@ def stale_view(m, x):
     return flat
 
 
-@pytest.mark.parametrize("function", [residual, inception, crossing])
+@pytest.mark.parametrize("function", [residual, inception, crossing, asking])
 @pytest.mark.parametrize("traced", [False, True])
 def test_an_ordinary_network_is_converted_and_proved(function, traced):
     model, x = Forward(function).double(), torch.randn(5, 2, 4, 4, dtype=torch.float64)
@@ -237,6 +248,8 @@ def test_an_ordinary_network_is_converted_and_proved(function, traced):
         (lambda m, x: m.first(x).view(-1, 16), "mixes samples"),
         (lambda m, x: m.first(x) * torch.ones(2, 1, 1), "tensor"),
         (lambda m, x: m.first(x) / x.shape[0], "real number"),
+        (hiding, "sin"),
+        (lambda m, x: m.first(x)[:, 0], "getitem"),
         (stale_view, "in place"),
     ],
 )

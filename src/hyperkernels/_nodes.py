@@ -59,6 +59,11 @@ class Node(NamedTuple):
     constant_names: tuple[str, ...] = ()  # of the parameters after `names`
     place: Any = None  # where that layer stands, for errors
 
+    @property
+    def has_matrix(self) -> bool:
+        """Of weights, as its first parameter."""
+        return self.kind in ("Product", "Convolution")
+
     def compiled(self, dtype: DType) -> Any:
         settings = {
             name: value.compiled(dtype) if hasattr(value, "compiled") else value

@@ -26,7 +26,7 @@ class UnknownModuleError(TypeError, ValueError):
 
 
 def is_ours(module: Any, name: str) -> bool:
-    # Exact types, here and below: a subclass may compute anything.
+    # Exact types: a subclass may compute anything.
     return (
         type(module).__module__.startswith("hyperkernels.torch.") and type(module).__name__ == name
     )

@@ -1,8 +1,8 @@
 """The kernels as `torch.library` operators, with their first derivatives in both modes.
 
 An operator's own `register_autograd` has no forward mode, where it gives zeros, and fails under
-`torch.func`. So each of ours runs an `autograd.Function`, which in turn runs a
-plain operator for the kernel. Compiled, exported and traced graphs then keep every derivative.
+`torch.func`. So each of ours runs an `autograd.Function`, which in turn runs a plain operator for
+the kernel. Compiled, exported and traced graphs then keep every derivative.
 """
 
 import inspect

@@ -1,6 +1,6 @@
 """A stand-in for a tensor, which notes the layers that lead to it from a module's input."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from hyperkernels._nodes import Shape
@@ -11,8 +11,8 @@ from hyperkernels.networks.layers.base import Layer
 WIDENING = REAL, COMPLEX
 
 
-class Refusal(Exception):
-    """Why no layers equal what the module is doing."""
+class Refusal(BaseException):
+    """Why no layers equal what the module is doing. Its own `except Exception` cannot hide one."""
 
 
 class Batch:
@@ -103,8 +103,8 @@ class Signal:
 
     def then(self, *layers: Layer, is_view: bool = False, **changes: Any) -> Any:
         memory = self.memory if is_view else []
-        layers = (*self.checked_layers(), *layers)
-        return replace(self, layers=layers, memory=memory, **changes)
+        changes |= {"layers": (*self.checked_layers(), *layers), "memory": memory}
+        return type(self)(**vars(self) | changes)
 
     def become(self, result: "Signal") -> "Signal":
         """After an operation in place."""

@@ -25,14 +25,19 @@ from hyperkernels.torch.own_modules import OWN_MODULES, Normalizing
 from hyperkernels.torch.signals import Batch, Refusal, Signal, Trace
 from hyperkernels.torch.translations import TRANSLATIONS
 
-_OPERATORS = ("add", "radd", "sub", "mul", "rmul", "truediv", "neg", "abs")
+# Each has a translation, or is refused by name.
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "pow", "matmul", "floordiv", "mod")
+_OTHER_OPERATORS = ("neg", "abs", "getitem", "setitem", "len", "float", "lt", "le", "gt", "ge")
 
 
 def _translated(name: str, *arguments: Any, **options: Any) -> Any:
     in_place = name.endswith("_")
     if name.removesuffix("_") not in TRANSLATIONS:
         raise Refusal(f"no layer of ours equals {name}")
-    result = TRANSLATIONS[name.removesuffix("_")](*arguments, **options)
+    try:
+        result = TRANSLATIONS[name.removesuffix("_")](*arguments, **options)
+    except Exception as error:
+        raise Refusal(f"no layer of ours equals this {name} ({error})") from error
     return arguments[0].become(result) if in_place else result
 
 
@@ -42,6 +47,11 @@ class StandIn(Signal):
     @classmethod
     def __torch_function__(cls, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         return _translated(function.__name__, *args, **kwargs or {})
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that a module which asks `isinstance` takes the branch for a tensor."""
+        return torch.Tensor
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
@@ -92,8 +102,10 @@ def _operator(name: str) -> Callable[..., Any]:
     return lambda *arguments: _translated(name, *arguments)
 
 
-for _name in _OPERATORS:
+for _name in (*_ARITHMETIC, *_OTHER_OPERATORS):
     setattr(StandIn, f"__{_name}__", _operator(_name))
+for _name in _ARITHMETIC:
+    setattr(StandIn, f"__r{_name}__", _operator(f"r{_name}"))
     setattr(StandIn, f"__i{_name}__", _operator(f"{_name}_"))
 
 
@@ -177,7 +189,7 @@ def layers_of(module: Any, inputs: Shape | None) -> Converted:
         return _finished(list(y.checked_layers()), trace)
     except UnknownModuleError:
         raise
-    except Exception as error:  # the module's own code may fail in any way on a stand-in
+    except (Refusal, Exception) as error:  # the module's own code may fail in any way on a stand-in
         raise _unknown(trace.modules[-1] if trace.modules else module, error) from error
 
 

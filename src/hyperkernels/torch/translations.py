@@ -299,6 +299,18 @@ def _subtract(input: Signal, other: Any) -> Any:
     return _add(input, -other)
 
 
+@_translates("rsub")
+def _subtract_from(input: Signal, other: Any) -> Any:
+    return _add(_negate(input), other)
+
+
+@_translates("pow")
+def _power(input: Signal, exponent: Any) -> Any:
+    if input.has_components:
+        raise Refusal("it acts on each component")
+    return _with_number(input, exponent, lambda z: z**exponent)
+
+
 @_translates("div", "truediv")
 def _divide(input: Signal, other: Any) -> Any:
     return _with_number(input, other, lambda z: z / other)

@@ -196,7 +196,7 @@ def _depth(graph: Graph) -> int:
     """The most matrices of weights that a signal goes through."""
     depths = [0]
     for node in graph.nodes:
-        depths.append(max(depths[x.number] for x in node.sources) + ("fast" in node.settings))
+        depths.append(max(depths[x.number] for x in node.sources) + node.has_matrix)
     return max(1, depths[-1])
 
 

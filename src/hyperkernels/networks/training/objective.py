@@ -72,7 +72,7 @@ class Objective:
     def decays(self) -> list[bool]:
         """For each entry, whether it is a matrix of weights."""
         nodes = [node for node in self.graph.nodes if node.trainable]
-        return [name == "weight" and "fast" in n.settings for n in nodes for name in n.names]
+        return [name == "weight" and n.has_matrix for n in nodes for name in n.names]
 
     def samples(self, part: Part) -> Samples:
         part = part if self.mosaic is None else in_pieces(self.mosaic, part.data)

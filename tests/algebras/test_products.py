@@ -225,4 +225,5 @@ def test_a_deep_product_that_is_lopsided_in_part(simd, dtype, rng, algebra):
 def test_a_long_dot_product(simd, dtype, rng, algebra):
     a, b = numbers(rng, algebra, (2, 150_001), dtype)
     wanted = support.matmul(algebra, a[None], b[:, None])[0, 0]
-    np.testing.assert_allclose(hk.parts(a @ b), wanted, atol=2e4 * np.finfo(dtype).eps)
+    # A running sum of n such terms is about √n, and its n roundings add up to √n of one.
+    np.testing.assert_allclose(hk.parts(a @ b), wanted, atol=len(a) * np.finfo(dtype).eps)

@@ -102,7 +102,7 @@ def test_thresholds_that_cannot_apply(model, threshold, message):
 
 
 def unconvertible(outputs=3):
-    hidden = nn.Linear(2, 8), nn.BatchNorm1d(8), nn.Dropout(), nn.Hardtanh(-9, 9)
+    hidden = nn.Linear(2, 8), nn.BatchNorm1d(8), nn.Dropout(), nn.Hardtanh(-9.0, 9.0)
     return nn.Sequential(*hidden, nn.Linear(8, outputs))
 
 

@@ -65,7 +65,7 @@ def test_multiply_add(compare, shape):
 @pytest.mark.parametrize("count", [100, 100_003])
 @pytest.mark.parametrize(
     "operation",
-    ["a + b", "a * 2.5", "a / b", "a ** 3", "a.conj()", "abs(a)", "np.exp(a)", "a.sum()"],
+    ["a + b", "a * b", "a * 2.5", "a / b", "a ** 3", "a.conj()", "abs(a)", "np.exp(a)", "a.sum()"],
 )
 def test_hyperarray(compare, operation, count):
     a, b = normal(2, count, 4, dtype=np.float64)

@@ -77,9 +77,8 @@ def pytest_terminal_summary(terminalreporter):
             races.append((theirs / ours, f"{group}: {case}"))
             write(f"  {case:46} {shown(ours)}   {peer:22} {shown(theirs)} {ratios[-1]:6.2f}")
         if len(ratios) > 1:
-            write(
-                f"  geometric mean {statistics.geometric_mean(ratios):.2f}, least {min(ratios):.2f}"
-            )
+            mean, median = statistics.geometric_mean(ratios), statistics.median(ratios)
+            write(f"  geometric mean {mean:.2f}, median {median:.2f}, least {min(ratios):.2f}")
     write("\nthe lowest ratios", bold=True)
     for ratio, title in sorted(races)[:20]:
         write(f"  {ratio:5.2f}  {title}")

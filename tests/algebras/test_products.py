@@ -227,3 +227,16 @@ def test_a_long_dot_product(simd, dtype, rng, algebra):
     wanted = support.matmul(algebra, a[None], b[:, None])[0, 0]
     # A running sum of n such terms is about √n, and its n roundings add up to √n of one.
     np.testing.assert_allclose(hk.parts(a @ b), wanted, atol=len(a) * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("algebra", ["complex", "quaternion", "octonion"])
+def test_one_real_factor_scales_each_component(simd, dtype, rng, algebra):
+    z = numbers(rng, algebra, (7, 1031), dtype)
+    for view in (z, z[:, :-3], z[:, ::2], z.T):
+        wanted = hk.parts(view) * dtype(2.3)
+        for found in (hk.multiply(view, 2.3), hk.multiply(2.3, view), 2.3 * view):
+            assert np.array_equal(hk.parts(found), wanted)
+    by_row = rng.standard_normal((7, 1)).astype(dtype)
+    assert np.array_equal(hk.parts(hk.multiply(z, by_row)), hk.parts(z) * by_row[..., None])
+    wanted = hk.parts(z) * dtype(2.3)
+    assert np.array_equal(hk.parts(hk.multiply(z, 2.3, out=z)), wanted)

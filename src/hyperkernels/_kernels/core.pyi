@@ -134,13 +134,12 @@ class Kernels(Limits, Protocol):
     Function: Mapping[str, int]
     Gate: Mapping[str, int]
     Lift: Mapping[str, int]
-    NumberFunction: Mapping[str, int]
     ReadoutKind: Mapping[str, int]
     Slot: Mapping[str, int]
     def multiply_add(
         self, table: Any, a: _Array, b: _Array, c: _Array | None, out: _Array
     ) -> None: ...
-    def apply(self, operation: int, z: _Array, out: _Array, signs: Any = ...) -> bool: ...
+    def apply(self, name: str, z: _Array, out: _Array, signs: tuple[float, ...]) -> bool: ...
     def matmul(
         self,
         fast: Any,

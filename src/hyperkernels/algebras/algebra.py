@@ -97,6 +97,14 @@ class Algebra:
         return np.array_equal(self.table[0], eye) and np.array_equal(self.table[:, 0], eye)
 
     @cached_property
+    def signature(self) -> tuple[float, ...] | None:
+        """The signs s with z conj(z) = sum_k s_k z_k², for an algebra in which that is real."""
+        symmetric = (self.table + self.table.swapaxes(0, 1))[1:, 1:] / 2
+        squares = np.diagonal(symmetric[..., 0])
+        is_real = not (symmetric[..., 1:].any() or (symmetric[..., 0] - np.diag(squares)).any())
+        return (1.0, *(-squares).tolist()) if self.has_unit and is_real else None
+
+    @cached_property
     def spread(self) -> float:
         """The factor by which a weight of independent unit components scales a mean square."""
         return float(np.sum(self.table**2) / self.dim)

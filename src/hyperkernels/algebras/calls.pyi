@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -9,7 +9,9 @@ class Components:
     _algebra: Algebra
     _parts: Array
 
-def wrap_as(kind: type[Components]) -> None: ...
+def wrap_as(kind: type[Components], ufunc_handlers: dict[Any, Any]) -> None:
+    """Names the subclass of Components that results have, and where its operators are."""
+
 def read(value: Any, name: str = ...) -> tuple[Algebra, Array]:
     """The algebra and parts of any input, without a copy where the kernels can read it."""
 
@@ -18,8 +20,16 @@ def embedded(parts: Array, algebra: Algebra) -> Array:
     """Real parts as numbers of the algebra; its own are returned as they are."""
 
 def wrap(algebra: Algebra, parts: Array) -> Any: ...
-def allocate_like(parts: Array, dtype: DType) -> Array:
+def allocate_like(parts: Array, dtype: DType, dim: int = ...) -> Array:
     """With the same order of axes in memory, as NumPy does, but components always adjacent."""
+
+def apply(
+    function: Literal["norm", "conjugate", "inverse", "exp"],
+    parts: Array,
+    signs: tuple[float, ...] = ...,
+    dtype: DType | None = ...,
+) -> tuple[Array, bool]:
+    """The result's parts, and whether any inverse was too hard, and left as NaN."""
 
 class Call:
     """Operands of one algebra, or real. Python's scalars take the others' precision."""

@@ -21,15 +21,15 @@ cdef enum:
 # Module globals are looked up by name at each use, and these are not.
 cdef object real = REAL, complex_ = COMPLEX, float32 = FLOAT32, float64 = FLOAT64
 cdef object view_parts = clean_parts, view_complex = as_complex
-cdef object add = np.add, subtract = np.subtract
+cdef object add = np.add, subtract = np.subtract, divide = np.divide, absolute = np.absolute
 cdef dict kernel_modules = modules
 cdef object hyper_array = None
+cdef dict handlers = None
 
 
-def wrap_as(kind):
-    """Names the subclass of Components that results have."""
-    global hyper_array
-    hyper_array = kind
+def wrap_as(kind, dict ufunc_handlers):
+    global hyper_array, handlers
+    hyper_array, handlers = kind, ufunc_handlers
 
 
 cdef class Components:
@@ -58,13 +58,26 @@ cdef class Components:
             return pair(self, other).matmul(None)
         return NDArrayOperatorsMixin.__matmul__(self, other)
 
+    def __truediv__(self, other):
+        if is_usual(other):
+            return handlers[divide](self, other)
+        return NDArrayOperatorsMixin.__truediv__(self, other)
+
+    def __abs__(self):
+        return handlers[absolute](self)
+
     def __radd__(self, other):
         return NDArrayOperatorsMixin.__radd__(self, other)
 
     def __rsub__(self, other):
         return NDArrayOperatorsMixin.__rsub__(self, other)
 
+    def __rtruediv__(self, other):
+        return NDArrayOperatorsMixin.__rtruediv__(self, other)
+
     def __rmul__(self, other):
+        if is_usual(other):
+            return pair(other, self).multiply(None)
         return NDArrayOperatorsMixin.__rmul__(self, other)
 
     def __rmatmul__(self, other):
@@ -85,13 +98,20 @@ cdef inline int dim_of(cnp.ndarray parts) noexcept:
     return cnp.PyArray_DIM(parts, cnp.PyArray_NDIM(parts) - 1)
 
 
+cdef cnp.ndarray single(double value):
+    cdef cnp.npy_intp one = 1
+    cdef cnp.ndarray parts = cnp.PyArray_SimpleNew(1, &one, cnp.NPY_DOUBLE)
+    (<double*>cnp.PyArray_DATA(parts))[0] = value
+    return parts
+
+
 cpdef tuple read(value, name="the input"):
     if isinstance(value, Components):
         return (<Components>value)._algebra, (<Components>value)._parts
     found = view_parts(value)
     if found is None:
         if type(value) is float:
-            return real, np.array([value])
+            return real, single(value)
         if plain.holds(value, (Components, np.ma.MaskedArray)):  # which np.asarray would lose
             call = Call(*value)
             return call.algebra, np.stack([embedded(piece, call.algebra) for piece in call.parts])
@@ -175,17 +195,25 @@ cdef cnp.ndarray allocated(Shape* shape, dtype):
     return cnp.PyArray_SimpleNew(shape.axes, shape.sizes, (<cnp.dtype>dtype).type_num)
 
 
-cpdef cnp.ndarray allocate_like(cnp.ndarray parts, dtype):
+cpdef cnp.ndarray allocate_like(cnp.ndarray parts, dtype, int dim=0):
     cdef Shape shape
     cdef int k, last = cnp.PyArray_NDIM(parts) - 1
     shape.axes = 0
     if last < 2 or cnp.PyArray_IS_C_CONTIGUOUS(parts) or 0 in (<object>parts).strides[:last]:
-        broadcast_into(&shape, parts, 0)
+        broadcast_into(&shape, parts, 1)
+        append(&shape, dim or dim_of(parts))
         return allocated(&shape, dtype)
-    order = [*np.argsort(-np.abs((<object>parts).strides[:last]), kind="stable"), last]
+    order = [*np.argsort(-np.abs((<object>parts).strides[:last]), kind="stable")]
     for k in order:
         append(&shape, cnp.PyArray_DIM(parts, k))
-    return allocated(&shape, dtype).transpose(np.argsort(order))
+    append(&shape, dim or dim_of(parts))
+    return allocated(&shape, dtype).transpose(*np.argsort(order), last)
+
+
+def apply(str function, cnp.ndarray parts, tuple signs=(), dtype=None):
+    dtype = (<object>parts).dtype if dtype is None else dtype
+    result = allocate_like(parts, dtype, 1 if function == "norm" else 0)
+    return result, kernel_modules[dtype].apply(function, parts, result, signs)
 
 
 cdef inline compiled(scheme, kernels):

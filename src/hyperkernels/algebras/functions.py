@@ -1,12 +1,11 @@
 """Sums, quotients, powers and other functions of single numbers, in any algebra."""
 
-from functools import cache, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from hyperkernels._checks import Array, allocate, whole_number
-from hyperkernels._kernels import modules
+from hyperkernels._checks import Array, whole_number
 from hyperkernels.algebras import gate, products
 from hyperkernels.algebras.algebra import HYPERBOLIC, Algebra
 from hyperkernels.algebras.gate import Numbers
@@ -28,13 +27,7 @@ def conjugate(z: Numbers) -> Numbers:
     """Every component but the first, negated."""
     algebra, parts = gate.read(z)
     algebra.require_unit("conjugate")
-    return gate.wrap(algebra, _conjugated(parts))
-
-
-def _conjugated(parts: Array) -> Array:
-    result: Array = -parts
-    result[..., 0] = parts[..., 0]
-    return result
+    return gate.wrap(algebra, gate.apply("conjugate", parts)[0])
 
 
 def _rescaled(parts: Array) -> tuple[Array, Array]:
@@ -45,32 +38,14 @@ def _rescaled(parts: Array) -> tuple[Array, Array]:
 
 def norm(z: Numbers) -> Any:
     """The Euclidean length of each number."""
-    parts = gate.parts(z)
-    lengths = allocate((*parts.shape[:-1], 1), parts.dtype)
-    _apply("NORM", parts, lengths)
-    return lengths[..., 0][()]
+    return gate.apply("norm", gate.read(z)[1])[0][..., 0][()]
 
 
-def _apply(operation: str, parts: Array, out: Array, signature: Any = ()) -> bool:
-    kernels = modules[out.dtype]
-    return kernels.apply(kernels.NumberFunction[operation], parts, out, signature)
-
-
-@cache
-def _signature(algebra: Algebra) -> Array | None:
-    """The signs s with z conj(z) = sum_k s_k z_k², for an algebra in which that is real."""
-    symmetric = (algebra.table + algebra.table.swapaxes(0, 1))[1:, 1:] / 2
-    squares = np.diagonal(symmetric[..., 0])
-    if symmetric[..., 1:].any() or (symmetric[..., 0] - np.diag(squares)).any():
-        return None
-    return np.concatenate([[1.0], -squares])
-
-
-def _quadratic_form(algebra: Algebra, signature: Array, parts: Array) -> Array:
+def _quadratic_form(algebra: Algebra, parts: Array) -> Array:
     wide = parts.astype(np.float64)
     if algebra is HYPERBOLIC:  # factored, it keeps its digits near the zero divisors
         return np.asarray((wide[..., 0] + wide[..., 1]) * (wide[..., 0] - wide[..., 1]))
-    return np.asarray((wide * wide * signature).sum(axis=-1))
+    return np.asarray((wide * wide * algebra.signature).sum(axis=-1))
 
 
 def quadratic_form(z: Numbers) -> Any:
@@ -89,11 +64,10 @@ def modulus(z: Numbers) -> Any:
 
 def _scaled_form(algebra: Algebra, parts: Array) -> tuple[Array, Array]:
     algebra.require_unit("modulus")
-    signature = _signature(algebra)
-    if signature is None:
+    if algebra.signature is None:
         raise TypeError(f"the {algebra.name} algebra has no modulus: z conj(z) is not real in it")
-    parts, exponent = _rescaled(parts * (signature != 0))
-    return _quadratic_form(algebra, signature, parts), exponent[..., 0]
+    parts, exponent = _rescaled(parts * np.not_equal(algebra.signature, 0))
+    return _quadratic_form(algebra, parts), exponent[..., 0]
 
 
 def _require_associative(algebra: Algebra, operation: str) -> None:
@@ -113,7 +87,7 @@ def _singular(matrices: Array) -> Array:
 def is_zero_divisor(z: Numbers) -> Any:
     """Whether a number is not 0 and yet has no inverse: x = ±y for a hyperbolic x + uy."""
     algebra, parts = gate.read(z)
-    if algebra.has_unit and _signature(algebra) is not None:
+    if algebra.signature is not None:
         singular = _scaled_form(algebra, parts)[0] == 0
     else:
         singular = _singular(algebra.left_matrices(_rescaled(parts.astype(np.float64))[0]))
@@ -124,9 +98,9 @@ def _inverse_as_fraction(algebra: Algebra, parts: Array) -> tuple[Array, Array, 
     """Numerator, real denominator and exponent e, for numerator / denominator / 2^e."""
     algebra.require_unit("inverse")
     scaled, exponent = _rescaled(parts.astype(np.float64))
-    if _signature(algebra) is not None:
+    if algebra.signature is not None:
         form, own_exponent = _scaled_form(algebra, parts)
-        numerator = _conjugated(scaled)
+        numerator = gate.apply("conjugate", scaled)[0]
         numerator[..., 0] += ~scaled.any(axis=-1)  # so that 1 / 0 is infinite
         return numerator, form[..., None], 2 * own_exponent[..., None] - exponent
     _require_associative(algebra, "inverse")
@@ -143,22 +117,25 @@ def inverse(z: Numbers) -> Numbers:
 
 def divide(a: Numbers, b: Numbers) -> Numbers:
     """a times the inverse of b, in that order."""
-    algebra, (left, right) = gate.read_together(a, b)
-    products.broadcast(left.shape[:-1], right.shape[:-1])
-    if right.shape[-1] < algebra.dim:
-        return gate.wrap(algebra, left / right)
-    signature = _signature(algebra) if algebra.has_unit else None
-    if signature is None:
-        return gate.wrap(algebra, _careful_quotient(algebra, left, right))
-    inverses = gate.allocate_like(right, gate.precision(left, right))
-    some_are_hard = _apply("INVERSE", right, inverses, signature)
-    quotient = gate.parts(products.multiply(_numbers(algebra, left), gate.wrap(algebra, inverses)))
+    call = gate.pair(a, b)
+    algebra, (left, right) = call.algebra, call.parts
+    if right.shape[-1] < algebra.dim or algebra.signature is None:
+        products.broadcast(left.shape[:-1], right.shape[:-1])
+        is_scaling = right.shape[-1] < algebra.dim
+        return gate.wrap(
+            algebra, left / right if is_scaling else _careful_quotient(algebra, left, right)
+        )
+    inverses, some_are_hard = gate.apply("inverse", right, algebra.signature, call.dtype)
+    call.parts[1] = inverses
+    quotient = call.multiply(None)
     if some_are_hard:
-        shape = quotient.shape[:-1]
+        parts = gate.parts(quotient)
+        shape = parts.shape[:-1]
         hard = np.broadcast_to(np.isnan(inverses[..., 0]), shape)
         tops, bottoms = (np.broadcast_to(p, (*shape, p.shape[-1]))[hard] for p in (left, right))
-        quotient[hard] = _careful_quotient(algebra, tops, bottoms)
-    return gate.wrap(algebra, quotient)
+        parts[hard] = _careful_quotient(algebra, tops, bottoms)
+        return gate.wrap(algebra, parts)
+    return quotient
 
 
 def _careful_quotient(algebra: Algebra, left: Array, right: Array) -> Array:
@@ -182,9 +159,9 @@ def power(z: Numbers, exponent: Any) -> Numbers:
     base = inverse(z) if count < 0 else gate.wrap(algebra, parts.copy())
     result = base
     for bit in f"{abs(count):b}"[1:]:
-        result = products.multiply(result, result)
+        result = gate.pair(result, result).multiply(None)
         if bit == "1":
-            result = products.multiply(result, base)
+            result = gate.pair(result, base).multiply(None)
     return result
 
 
@@ -192,13 +169,11 @@ def exp(z: Numbers) -> Numbers:
     """The exponential: the sum of zⁿ / n!."""
     algebra, parts = gate.read(z)
     algebra.require_unit("exp")
-    signature = _signature(algebra)
-    if signature is None:
+    if algebra.signature is None:
         _require_associative(algebra, "exp")
         result = _exp_by_squaring(algebra, parts.astype(np.float64)).astype(parts.dtype)
     else:
-        result = gate.allocate_like(parts, parts.dtype)
-        _apply("EXPONENTIAL", parts, result, signature)
+        result = gate.apply("exp", parts, algebra.signature)[0]
     return gate.wrap(algebra, result)
 
 

@@ -14,6 +14,7 @@ from hyperkernels.algebras.algebra import MixedAlgebrasError as MixedAlgebrasErr
 from hyperkernels.algebras.algebra import algebra as find_algebra
 from hyperkernels.algebras.calls import Call as Call
 from hyperkernels.algebras.calls import allocate_like as allocate_like
+from hyperkernels.algebras.calls import apply as apply
 from hyperkernels.algebras.calls import common_algebra as common_algebra
 from hyperkernels.algebras.calls import embedded as embedded
 from hyperkernels.algebras.calls import pair as pair

@@ -234,7 +234,7 @@ class HyperArray(Components, NDArrayOperatorsMixin):
         return f"HyperArray({numbers}, {self._algebra.name!r}, shape={self.shape}, {self.dtype})"
 
 
-wrap_as(HyperArray)
+wrap_as(HyperArray, HANDLERS)
 _USUAL_OPERANDS = frozenset([HyperArray, np.ndarray, float, int])
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from hyperkernels._checks import Array, DType, float_type
+from hyperkernels._checks import Array, DType, allocate, float_type
 from hyperkernels.algebras import frames, gate, ufuncs
 from hyperkernels.algebras.algebra import Algebra
 from hyperkernels.algebras.gate import Numbers
@@ -56,7 +56,10 @@ def _by_component(function: Callable[..., Any], *operands: str) -> Callable[...,
             function(**{name: parts[..., k] for name, parts in full.items()}, **options)
             for k in range(algebra.dim)
         ]
-        return _returned(gate.wrap(algebra, np.stack(results, axis=-1)), out)
+        parts = allocate((*results[0].shape, algebra.dim), results[0].dtype)
+        for k, component in enumerate(results):
+            parts[..., k] = component
+        return _returned(gate.wrap(algebra, parts), out)
 
     return apply
 

@@ -1,6 +1,6 @@
 """Sweeps of other libraries' models and of plain functions, a chunk of pixels at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -108,6 +108,14 @@ def _on_points(predict: Callable[[Numbers], Any], plane: Plane, x: Array, y: Arr
 
 def chunk_size(plane: Plane) -> int:
     return max(1, min(CHUNK_PIXELS, CHUNK_REALS // plane.vectors[0].size))
+
+
+def pixel_chunks(plane: Plane, x: Array, y: Array) -> Iterator[tuple[slice, Array, Array]]:
+    """A grid's pixels, row by row: where each chunk lies among them, and its coordinates."""
+    total, step = len(x) * len(y), chunk_size(plane)
+    for start in range(0, total, step):
+        rows, columns = np.divmod(np.arange(start, min(start + step, total)), len(x))
+        yield slice(start, start + step), x[columns], y[rows]
 
 
 def _predictor(model: Any, method: str) -> Callable[[Numbers], Any]:
@@ -262,14 +270,13 @@ class Predictions:
 
     def _fill(self, x: Array, y: Array, report: Report) -> Array:
         """Class numbers plus 1, in a type that widens as classes turn up."""
-        total, step = len(x) * len(y), chunk_size(self.plane)
+        total = len(x) * len(y)
         stored = allocate((total,), label_type(0 if self.classes is None else len(self.classes)))
-        for start in range(0, total, step):
-            rows, columns = np.divmod(np.arange(start, min(start + step, total)), len(x))
-            numbers = self._numbers(x[columns], y[rows])
+        for chunk, across, down in pixel_chunks(self.plane, x, y):
+            numbers = self._numbers(across, down)
             if self.classes is not None:
                 stored = stored.astype(label_type(len(self.classes)), copy=False)
-            stored[start : start + step] = numbers + 1
+            stored[chunk] = numbers + 1
             if report:
-                report(start / total)
+                report(chunk.start / total)
         return stored

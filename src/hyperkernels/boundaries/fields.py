@@ -8,7 +8,7 @@ import numpy as np
 from hyperkernels._checks import Array, allocate, one_of, require_memory
 from hyperkernels.algebras import gate
 from hyperkernels.algebras.gate import Numbers
-from hyperkernels.boundaries.callables import as_network, chunk_size, plane_of, predictor_on
+from hyperkernels.boundaries.callables import as_network, pixel_chunks, plane_of, predictor_on
 from hyperkernels.boundaries.estimators import known_classes
 from hyperkernels.boundaries.geometry import angle_of, for_normals, normals_at, require_network
 from hyperkernels.boundaries.planes import Grid, Plane
@@ -91,19 +91,18 @@ def _method_for(model: Any, kind: str) -> str:
 
 def _field_of_answers(model: Any, plane: Plane, grid: Grid, kind: str) -> Field:
     predict, (x, y) = predictor_on(model, plane, _method_for(model, kind)), grid.axes(plane.extent)
-    total, step = len(x) * len(y), chunk_size(plane)
-    for start in range(0, total, step):
-        rows, columns = np.divmod(np.arange(start, min(start + step, total)), len(x))
-        algebra, parts = gate.read(predict(x[columns], y[rows]), "the model's scores")
-        if parts.ndim not in (2, 3) or len(parts) != len(rows):
+    for chunk, across, down in pixel_chunks(plane, x, y):
+        algebra, parts = gate.read(predict(across, down), "the model's scores")
+        points = len(across)
+        if parts.ndim not in (2, 3) or len(parts) != points:
             raise ValueError(
-                f"for {len(rows)} points the model must return scores ({len(rows)},) or "
-                f"({len(rows)}, classes), got shape {parts.shape[:-1]}"
+                f"for {points} points the model must return scores ({points},) or "
+                f"({points}, classes), got shape {parts.shape[:-1]}"
             )
-        parts = parts.reshape(len(rows), -1, algebra.dim)
-        if start == 0:
-            answers = allocate((total, *parts.shape[1:]), parts.dtype)
-        answers[start : start + step] = parts
+        parts = parts.reshape(points, -1, algebra.dim)
+        if chunk.start == 0:
+            answers = allocate((len(x) * len(y), *parts.shape[1:]), parts.dtype)
+        answers[chunk] = parts
     classes, count = known_classes(model), max(2, answers.shape[1])
     classes = np.arange(count) if classes is None else np.asarray(classes)
     if kind == "output":

@@ -28,24 +28,43 @@ cdef inline void multiply_xor_table(
         at += dim * WIDTH
 
 
+cdef inline void scale_reals(const real* x, real factor, real* out, Size vectors) noexcept nogil:
+    cdef Size i
+    for i in range(vectors):
+        store(out + i * WIDTH, factor * load(x + i * WIDTH))
+
+
 cdef class MultiplyJob(ElementwiseJob):
     cdef const Scheme* table
     cdef bint has_addend
     cdef bint in_registers
+    cdef int scaled  # the operand that the other, one real number, multiplies; or 0
     cdef const real* signs
     cdef Parcel left  # and later the addend
     cdef Parcel right
     cdef Parcel result
 
-    cdef bint is_packed(self) noexcept:
-        cdef View v
-        cdef int k
-        for k in range(3 + self.has_addend):
-            v = self.walk.views[k]
-            v.column_step = self.walk.steps[0][k]
-            if not has_packed_rows(v) or v.dim != self.table.dim or v.itemsize != sizeof(real):
-                return False
-        return True
+    cdef bint is_packed(self, int operand) noexcept:
+        cdef View v = self.walk.views[operand]
+        v.column_step = self.walk.steps[0][operand]
+        return has_packed_rows(v) and v.dim == self.table.dim and v.itemsize == sizeof(real)
+
+    cdef bint is_one_real(self, int operand) noexcept:
+        cdef View v = self.walk.views[operand]
+        cdef bint stays = self.walk.is_flat[operand] and self.walk.steps[0][operand] == 0
+        return stays and v.dim == 1 < self.table.dim and v.itemsize == sizeof(real)
+
+    cdef void choose_way(self, bint is_xor_table) noexcept:
+        if not self.is_packed(0) or (self.has_addend and not self.is_packed(3)):
+            return
+        if self.is_packed(1) and self.is_packed(2):
+            self.in_registers = is_xor_table
+        elif not self.has_addend:
+            if self.is_packed(1) and self.is_one_real(2):
+                self.scaled = 1
+            elif self.is_packed(2) and self.is_one_real(1):
+                self.scaled = 2
+            self.in_registers = self.scaled != 0
 
     cdef inline real* at(self, int operand, Size index) noexcept nogil:
         return <real*>view_at(&self.walk, operand, index).data
@@ -53,7 +72,12 @@ cdef class MultiplyJob(ElementwiseJob):
     cdef void tile(self, Size start, Size count, Lanes* scratch) noexcept nogil:
         cdef Size whole = run_length(&self.walk, start, count) // WIDTH if self.in_registers else 0
         cdef const real* c = self.at(3, start) if self.has_addend else NULL
-        if self.table.dim == 2:
+        if self.scaled:
+            scale_reals(
+                self.at(self.scaled, start), self.at(3 - self.scaled, 0)[0], self.at(0, start),
+                whole * self.table.dim
+            )
+        elif self.table.dim == 2:
             multiply_xor_table(
                 self.signs, self.at(1, start), self.at(2, start), c, self.at(0, start), whole, 2
             )
@@ -97,7 +121,8 @@ def multiply_add(Bilinear table, a, b, c, out):
     job.table = &table.scheme
     job.has_addend = c is not None
     plan_walk(&job.walk, (out, a, b) if c is None else (out, a, b, c), 1)
-    job.signs, job.in_registers = table.signs, table.is_xor_table and job.is_packed()
+    job.signs = table.signs
+    job.choose_way(table.is_xor_table)
     job.left = job.carve_planes(job.table.dim)
     job.right = job.carve_planes(job.table.right.dim)
     job.result = job.carve_planes(job.table.dim)

@@ -1,12 +1,19 @@
-# Lengths of numbers, and inverses and exponentials where z conj(z) = sum_k signs[k] z_k² is real.
+# Lengths and conjugates of numbers. Inverses and exponentials too, where z conj(z) is the real
+# sum_k signs[k] z_k².
 #
 # Uses:
 #   nothing beyond base/
 
-cpdef enum NumberFunction:
+cdef enum NumberFunction:
     NORM
+    CONJUGATE
     INVERSE
     EXPONENTIAL
+
+
+cdef dict NUMBER_FUNCTIONS = {
+    "norm": NORM, "conjugate": CONJUGATE, "inverse": INVERSE, "exp": EXPONENTIAL
+}
 
 
 cdef inline Mask invert(Lanes* z, int dim, Size plane, const real* signs) noexcept nogil:
@@ -56,13 +63,16 @@ cdef class FunctionJob(ElementwiseJob):
 
     cdef void tile(self, Size start, Size count, Lanes* scratch) noexcept nogil:
         cdef Tile z = row_tile(scratch, self.walk.views[1].dim, count)
-        cdef Size i
+        cdef Size i, c
         move_run(&self.walk, 1, start, count, &z, False)
         for i in range(count, z.width * WIDTH):  # padding that has an inverse
             (<real*>scratch)[i] = 1
         for i in range(z.width):
             if self.function == NORM:
                 z.data[i] = length_of(z.data + i, z.dim, z.width)
+            elif self.function == CONJUGATE:
+                for c in range(1, z.dim):
+                    z.data[c * z.width + i] = -z.data[c * z.width + i]
             elif self.function == EXPONENTIAL:
                 exponentiate(z.data + i, z.dim, z.width, self.signs)
             elif any_lane(invert(z.data + i, z.dim, z.width, self.signs)):
@@ -70,13 +80,14 @@ cdef class FunctionJob(ElementwiseJob):
         move_run(&self.walk, 0, start, count, &z, True)
 
 
-def apply(NumberFunction function, z, out, signs=()):
+def apply(str name, z, out, tuple signs):
     """Returns whether any inverse was left as NaN."""
     cdef FunctionJob job = FunctionJob.__new__(FunctionJob)
-    job.function = function
-    for c, sign in enumerate(signs):
-        job.signs[c] = sign
+    cdef int c
+    job.function = NUMBER_FUNCTIONS[name]
+    for c in range(len(signs)):
+        job.signs[c] = signs[c]
     plan_walk(&job.walk, (out, z), 1)
     cdef int dim = job.walk.views[1].dim
-    job.cover(dim, 8 * dim + (50 if function == EXPONENTIAL else 10))
+    job.cover(dim, 8 * dim + (50 if job.function == EXPONENTIAL else 10))
     return job.left_some

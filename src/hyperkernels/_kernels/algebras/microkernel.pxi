@@ -3,10 +3,14 @@
 # Uses:
 #   algebras/schemes: Mix Scheme Term is_lone mixed
 
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void*)
+
 cdef enum:
     BLOCK_ROWS = 6
     BLOCK_VECTORS = REGISTERS // 8
     PANEL = BLOCK_VECTORS * WIDTH
+    PREFETCH_DEPTH = 32  # steps that take long enough to hide the fetching of c
 
 
 cdef struct Factor:
@@ -81,6 +85,10 @@ cdef inline void multiply_registers(
     for r in range(rows):
         for v in range(vectors):
             sums[r][v] = 0
+    if k.depth >= PREFETCH_DEPTH:
+        c = k.c.data + term.part * k.c.plane_step + row * c_row + vector * WIDTH
+        for r in range(rows):
+            prefetch(c + r * c_row)
     for _step in range(k.depth):
         for v in range(vectors):
             x[v] = load(b + v * WIDTH)

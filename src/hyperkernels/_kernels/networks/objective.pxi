@@ -100,12 +100,17 @@ cdef class Objective(Job):
     cdef double share_done(self, Size count) noexcept nogil:
         return self.share_of_work
 
+    cdef inline Size offset_of(self, Size tile) noexcept nogil:
+        """In the round, whose vectors the tiles share as evenly as they can."""
+        cdef Size vectors = ceil_div(self.round.length, WIDTH)
+        return min(ceil_div(tile * vectors, self.tile_count) * WIDTH, self.round.length)
+
     cdef inline Pass pass_on(self, Size tile, Lanes* scratch) noexcept nogil:
         cdef Packed model = self.parameters.packed
-        cdef Size first = tile * self.width * WIDTH
+        cdef Size first = self.offset_of(tile)
         cdef Pass p = pass_over(
             model, &model.net.tape, self.tapes + tile * self.tape_size, carved(scratch, self.room),
-            self.width, min(self.width * WIDTH, self.round.length - first)
+            self.width, self.offset_of(tile + 1) - first
         )
         p.keeps_notes = self.batch.differentiating
         if self.batch.key:
@@ -113,7 +118,7 @@ cdef class Objective(Job):
         return p
 
     cdef inline Size first_of(self, Size tile) noexcept nogil:
-        return self.batch.start + self.round.first + tile * self.width * WIDTH
+        return self.batch.start + self.round.first + self.offset_of(tile)
 
     cdef void task(self, Size index, Lanes* scratch) noexcept nogil:
         if self.phase:
@@ -154,10 +159,10 @@ cdef class Objective(Job):
                 step_forward(&p, move.operation)
             elif move.kind == OUTPUT_MOVE:
                 y = value_in(&p, g.count)
-                self.exchange.send(tile * self.width * WIDTH, p.count, order, &y)
+                self.exchange.send(self.offset_of(tile), p.count, order, &y)
             elif move.kind == LOSS_MOVE and self.exchange is not None:
                 dy = change_in(&p, g.count)
-                self.exchange.receive(tile * self.width * WIDTH, p.count, &dy)
+                self.exchange.receive(self.offset_of(tile), p.count, &dy)
             elif move.kind == LOSS_MOVE:
                 y, dy = value_in(&p, g.count), change_in(&p, g.count)
                 self.losses[tile] = tile_loss(

@@ -80,8 +80,8 @@ CALLS = dict.fromkeys(ON_ONE_NUMBER, (H,)) | {
     PLANE.project: (C,),
     operator.add: (Q, R),
     operator.matmul: (Q, Q),
+    operator.truediv: (Q, Q),
     Q.__pow__: (2,),
-    Q.__truediv__: (Q,),
 }
 
 

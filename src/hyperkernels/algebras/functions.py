@@ -41,13 +41,6 @@ def norm(z: Numbers) -> Any:
     return gate.apply("norm", gate.read(z)[1])[0][..., 0][()]
 
 
-def _quadratic_form(algebra: Algebra, parts: Array) -> Array:
-    wide = parts.astype(np.float64)
-    if algebra is HYPERBOLIC:  # factored, it keeps its digits near the zero divisors
-        return np.asarray((wide[..., 0] + wide[..., 1]) * (wide[..., 0] - wide[..., 1]))
-    return np.asarray((wide * wide * algebra.signature).sum(axis=-1))
-
-
 def quadratic_form(z: Numbers) -> Any:
     """z times its conjugate, a real number: x² - y² for a hyperbolic x + uy."""
     algebra, parts = gate.read(z)
@@ -67,7 +60,12 @@ def _scaled_form(algebra: Algebra, parts: Array) -> tuple[Array, Array]:
     if algebra.signature is None:
         raise TypeError(f"the {algebra.name} algebra has no modulus: z conj(z) is not real in it")
     parts, exponent = _rescaled(parts * np.not_equal(algebra.signature, 0))
-    return _quadratic_form(algebra, parts), exponent[..., 0]
+    wide = parts.astype(np.float64)
+    if algebra is HYPERBOLIC:  # factored, it keeps its digits near the zero divisors
+        form = (wide[..., 0] + wide[..., 1]) * (wide[..., 0] - wide[..., 1])
+    else:
+        form = (wide * wide * algebra.signature).sum(axis=-1)
+    return np.asarray(form), exponent[..., 0]
 
 
 def _require_associative(algebra: Algebra, operation: str) -> None:

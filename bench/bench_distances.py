@@ -80,7 +80,8 @@ def test_acas_xu(note, request):
     ours, theirs = {}, {}
     for case, layers, box, occurs in acas_cases(request.config.getoption("--acas")):
         start = time.perf_counter()
-        assert (hk.find_class(relu_network(layers), 0, *box) is not None) == occurs
+        # Past the default 60 s, so that a slow machine gives the hardest case's time, not an error.
+        assert (hk.find_class(relu_network(layers), 0, *box, seconds=600) is not None) == occurs
         ours[case], start = time.perf_counter() - start, time.perf_counter()
         if proof_peers.class_occurs(layers, 0, *box, MOST_BOXES) == occurs:
             theirs[case] = time.perf_counter() - start

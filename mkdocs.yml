@@ -29,7 +29,7 @@ plugins:
           options:
             allow_inspection: false
             show_source: false
-            filters: ["!^_[^_]", "!^(program|classifier|with_readout|checked_classes|of_parts|for_model|description|shifts_for|lower|lowered|graph_for|join|fits|draw|settle|wants|can_write_units|resting_output|input_shape|numbers|parameters|as_numbers|real_count|is_drawn|is_neuron|in_callers_units|keep|record|from_record|trained_layers|kind|keeps_shape|keeps_channels|whitens|real_parameters|shaped|program_for|operation|edits)$"]
+            filters: ["!^_[^_]", "!^(program|classifier|with_readout|checked_classes|of_parts|for_model|description|shifts_for|lower|lowered|graph_for|join|fits|draw|settle|wants|can_write_units|resting_output|input_shape|numbers|parameters|as_numbers|real_count|is_drawn|is_neuron|in_callers_units|keep|record|from_record|trained_layers|kind|keeps_shape|keeps_channels|whitens|real_parameters|shaped|program_for|operation|edits|described|drawn|together|started|unit_biases)$"]
             inherited_members: true
             heading_level: 3
             show_root_heading: true

@@ -15,7 +15,7 @@ CXXFLAGS="$flags" LDFLAGS="$flags" \
     "$python" -m pip install -q --no-deps --target "$build/site" "$build"
 
 # These would repeat the same paths for a long time.
-skipped='not the_defaults_train and not most_ and (not auto_equals_dense or hyperbolic)'
+skipped='not the_defaults_train and not _learn and not most_ and (not auto_equals_dense or hyperbolic)'
 
 # Python itself is not instrumented: the runtimes must load first, and its own leaks are not ours.
 PYTHONPATH="$build/site" PYTHONMALLOC=malloc \

@@ -9,8 +9,9 @@ KERNELS := setup.py $(shell find src -name '*.pyx' -o -name '*.pxi' -o -name '*.
 demo: .venv/with-sklearn .venv/built
 	$(BIN)/python examples/demo.py
 
+# Two processes share the cores, so their idle threads must sleep. ARGS="-n 0" runs just one.
 test: .venv/with-test .venv/built
-	$(BIN)/python -m pytest -q $(ARGS)
+	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n 2 --dist worksteal $(ARGS)
 
 # MINUTES on each instruction set. ARGS="--seed 1000000" tries other networks.
 fuzz: .venv/with-test .venv/built

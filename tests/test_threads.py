@@ -14,6 +14,8 @@ import hyperkernels as hk
 from hyperkernels._kernels import runtime
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs affinity and ELF files")
+HAS_GOMP = b"libgomp" in Path(runtime.__file__).read_bytes()
+gomp = pytest.mark.skipif(not HAS_GOMP, reason="built with another OpenMP")
 
 
 def test_the_thread_count_changes_no_bit(simd):
@@ -79,8 +81,9 @@ def test_the_thread_count_changes_no_bit(simd):
 def threads_after(change="pass", **environment):
     """In an interpreter that makes `change` after the import. Its affinity must be kept."""
     code = f"""
-        import os, hyperkernels as hk
+        import os, threadpoolctl, hyperkernels as hk
         {change}
+        threadpoolctl.threadpool_info()  # LLVM's OpenMP starts, and binds, only at its first call
         affinity = os.sched_getaffinity(0)
         print(hk.build_info()["threads"])
         assert os.sched_getaffinity(0) == affinity
@@ -105,8 +108,8 @@ def test_bound_or_not_threads_take_every_core_within_the_quota(binding):
     ("before", "change", "wanted"),
     [
         ("5", "pass", 5),
-        ("5,2", "del os.environ['OMP_NUM_THREADS']", 5),
-        ("many", "pass", 1),
+        ("5,2", "threadpoolctl.threadpool_info(); del os.environ['OMP_NUM_THREADS']", 5),
+        pytest.param("many", "pass", 1, marks=gomp),  # LLVM 14's may abort on it
         (None, "os.environ['OMP_NUM_THREADS'] = '5'", 1),
     ],
 )
@@ -132,7 +135,12 @@ FORK = """
 
 
 def test_a_forked_child_has_threads_of_its_own():
-    assert run_python(FORK, OMP_NUM_THREADS="3") == "3 3"
+    assert run_python(FORK, OMP_NUM_THREADS="3", KMP_INIT_AT_FORK=None) == "3 3"
+
+
+def test_a_forked_child_answers_where_scikit_learn_has_turned_off_llvms_restart():
+    threads = 3 if HAS_GOMP else 1
+    assert run_python(FORK, OMP_NUM_THREADS="3", KMP_INIT_AT_FORK="FALSE") == f"{threads} 3"
 
 
 @linux
@@ -144,9 +152,8 @@ def test_no_module_needs_more_than_openmp_4():
 
 
 @linux
+@gomp
 def test_under_an_openmp_that_cannot_end_its_threads_a_forked_child_runs_alone(tmp_path):
-    if b"libgomp" not in Path(runtime.__file__).read_bytes():
-        pytest.skip("built with another OpenMP")
     libraries = re.findall(r"/\S*/libgomp\.so\S*", Path("/proc/self/maps").read_text())
     old = Path(libraries[0]).read_bytes().replace(b"omp_pause_resource", b"omp_never_heard_of")
     (tmp_path / "libgomp.so.1").write_bytes(old)

@@ -3,6 +3,7 @@
 cimport numpy as cnp
 cimport openmp
 from cpython.ref cimport Py_INCREF
+from libc.stdlib cimport getenv
 from posix.dlfcn cimport RTLD_LAZY, dlopen, dlsym
 
 from hyperkernels._limits import cpu_quota, requested_threads
@@ -42,18 +43,19 @@ cdef extern from "numpy/arrayobject.h":
 ctypedef int (*Pause)(omp_pause_resource_t) noexcept nogil
 
 
-cdef Pause find_pause() noexcept:
-    """OpenMP 5's way to end idle threads, or NULL, from the very library that runs ours.
+cdef void* find_in_openmp(const char* name) noexcept:
+    """A function, or NULL, from the very library that runs our threads.
 
     That is the first one loaded, which may be an old one that came with PyTorch.
     """
     cdef Dl_info library
     if not dladdr(<void*>openmp.omp_get_max_threads, &library):
         return NULL
-    return <Pause>dlsym(dlopen(library.dli_fname, RTLD_LAZY), "omp_pause_resource_all")
+    return dlsym(dlopen(library.dli_fname, RTLD_LAZY), name)
 
 
-cdef Pause pause_threads = find_pause()
+cdef Pause pause_threads = <Pause>find_in_openmp("omp_pause_resource_all")  # from OpenMP 5
+cdef bint is_llvms_openmp = find_in_openmp("kmp_get_blocktime") != NULL
 cdef bint has_lost_threads = False
 cdef int requested = requested_threads()  # now, since OpenMP ignores later changes
 cdef int usable_cores = 0
@@ -67,7 +69,10 @@ cdef void before_fork() noexcept nogil:
 
 cdef void in_forked_child() noexcept nogil:
     global has_lost_threads
-    has_lost_threads = pause_threads == NULL
+    # LLVM's pause only puts threads to sleep. It starts afresh in a child unless this variable
+    # forbids that, and importing scikit-learn sets it.
+    cdef bint keeps_old_threads = is_llvms_openmp and getenv("KMP_INIT_AT_FORK") != NULL
+    has_lost_threads = pause_threads == NULL or keeps_old_threads
 
 
 pthread_atfork(before_fork, NULL, in_forked_child)
@@ -83,7 +88,7 @@ def thread_count():
     global usable_cores
     cdef int limit = 1 if has_lost_threads else openmp.omp_get_max_threads()
     if limit <= requested:
-        return limit
+        return max(limit, 1)  # LLVM 14 gives any number for a malformed OMP_NUM_THREADS
     if not usable_cores:
         usable_cores = cpu_quota(openmp.omp_get_num_procs())
     return min(limit, max(usable_cores, requested))

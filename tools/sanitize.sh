@@ -16,6 +16,8 @@ CXXFLAGS="$flags" LDFLAGS="$flags" \
 
 # These would repeat the same paths for a long time.
 skipped='not the_defaults_train and not _learn and not most_ and (not auto_equals_dense or hyperbolic)'
+# These hold to half a second, which instrumented code cannot.
+timed=ctrl_c
 
 # Python itself is not instrumented: the runtimes must load first, and its own leaks are not ours.
 PYTHONPATH="$build/site" PYTHONMALLOC=malloc \
@@ -23,4 +25,4 @@ LD_PRELOAD="$(g++ -print-file-name=libasan.so) $(g++ -print-file-name=libstdc++.
 ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
     "$python" -m pytest -q --capture=sys tests/algebras tests/activations tests/networks \
     tests/boundaries tests/test_odd_inputs.py tests/test_torch_layers.py \
-    -k "$skipped" "$@"
+    -k "$skipped and not $timed" "$@"

@@ -1,98 +1,39 @@
-"""scikit-learn estimators that take complex arrays and `HyperArray`s as well as real data."""
+"""The classifier and the regressor: scikit-learn's parameters and protocol around a `Network`."""
 
 import math
 from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import issparse
+from sklearn import base
+from sklearn.metrics import r2_score
+from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets, unique_labels
+from sklearn.utils.validation import check_is_fitted
 
 from hyperkernels._checks import (
     Array,
-    needing_extra,
     one_of,
     real_number,
-    require_memory,
     whole_number,
 )
 from hyperkernels.activations.activation import ActivationLike, activations
-from hyperkernels.algebras import frames, gate, plain
+from hyperkernels.algebras import gate
 from hyperkernels.algebras.algebra import REAL, Algebra
 from hyperkernels.algebras.gate import Numbers
-from hyperkernels.algebras.hyperarray import HyperArray
 from hyperkernels.networks.network import Network
 from hyperkernels.networks.readouts import Readout
 from hyperkernels.networks.training.history import History
 from hyperkernels.networks.training.validation import held_count, stratified
+from hyperkernels.sklearn.inputs import checked_features, checked_numbers
 
-with needing_extra("sklearn"):
-    from scipy.sparse import issparse
-    from sklearn import base
-    from sklearn.metrics import r2_score
-    from sklearn.preprocessing import StandardScaler
-    from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
-    from sklearn.utils.multiclass import check_classification_targets, unique_labels
-    from sklearn.utils.validation import check_is_fitted, validate_data
-
-__all__ = ["HypercomplexClassifier", "HypercomplexRegressor", "HypercomplexScaler"]
-
-_FLOATS = [np.float64, np.float32]
 # scikit-learn's names, in an algebra that has no such activation.
 _SPLIT_FORMS: dict[Any, str] = {
     "logistic": "split_sigmoid",
     "relu": "split_relu",
     "tanh": "split_tanh",
 }
-
-
-def _has_components(values: Any, name: str) -> bool:
-    """Whether they are numbers that scikit-learn would refuse, or cut to their real parts."""
-    if isinstance(values, HyperArray) or plain.holds(values, HyperArray):
-        return True
-    if issparse(values):
-        return False
-    array = gate.unmasked(values, name)
-    if array.dtype == object:
-        return any(isinstance(item, complex | np.complexfloating) for item in array.flat)
-    return np.iscomplexobj(array)
-
-
-def _read_frame(frame: Any, name: str, allow_nan: bool) -> Array:
-    table = plain.numbers(frame, name, missing_as_nan=True)
-    refused = np.isinf(table) if allow_nan else ~np.isfinite(table)
-    if refused.any():
-        row, column = np.unravel_index(refused.argmax(), refused.shape)
-        found = "infinity" if np.isinf(table[row, column]) else "NaN or a missing value"
-        raise ValueError(
-            f"Input {name} contains {found} in column {list(frame.columns)[column]!r}, row {row}"
-        )
-    return table
-
-
-def _checked(values: Any, name: str, allow_nan: bool = False, **options: Any) -> Numbers:
-    """The numbers, after scikit-learn's checks on each real component."""
-    options |= {"input_name": name, "ensure_all_finite": "allow-nan" if allow_nan else True}
-    if frames.is_frame(values):
-        values = _read_frame(values, name, allow_nan)
-    elif issparse(values) and not allow_nan:  # the scaler refuses one, as StandardScaler does
-        require_memory(values.shape, max(8, values.dtype.itemsize))
-        values = values.toarray()
-    if not _has_components(values, name):
-        return check_array(values, dtype=_FLOATS, **options)
-    algebra, parts = gate.read(values, name)
-    for component in np.moveaxis(parts, -1, 0):
-        check_array(component, **options)
-    return gate.wrap(algebra, parts)
-
-
-def _features(estimator: Any, X: Any, reset: bool, allow_nan: bool = False) -> Numbers:
-    if frames.is_frame(X) and not reset:  # wrong names explain more than the gaps that they leave
-        validate_data(estimator, X, reset=False, skip_check_array=True)
-        return _checked(X, "X", allow_nan, estimator=estimator)
-    features = _checked(X, "X", allow_nan, estimator=estimator)
-    validate_data(estimator, X, reset=reset, skip_check_array=True)
-    if reset:
-        estimator.input_algebra_ = gate.read(features)[0]
-    return features
 
 
 class _Plateau:
@@ -202,7 +143,7 @@ class _Perceptron(base.BaseEstimator):  # type: ignore[misc]
             )
         goes_on = (partial or self.warm_start) and hasattr(self, "network_")
         y = self._targets(y)
-        x = _features(self, X, reset=not goes_on)
+        x = checked_features(self, X, reset=not goes_on)
         if not goes_on:
             self._seed = check_random_state(self.random_state).randint(2**31)
             self.network_ = self._start(x, y, classes)
@@ -291,7 +232,7 @@ class _Perceptron(base.BaseEstimator):  # type: ignore[misc]
 
     def _inputs(self, X: Any) -> Numbers:
         check_is_fitted(self, "network_")
-        return _features(self, X, reset=False)
+        return checked_features(self, X, reset=False)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -379,7 +320,7 @@ class HypercomplexRegressor(base.RegressorMixin, _Perceptron):  # type: ignore[m
     """
 
     def _targets(self, y: Any) -> Numbers:
-        return _checked(y, "y", ensure_2d=False)
+        return checked_numbers(y, "y", ensure_2d=False)
 
     def _start(self, x: Numbers, y: Any, classes: Any) -> Network:
         if self.class_weight is not None:
@@ -430,62 +371,4 @@ class HypercomplexRegressor(base.RegressorMixin, _Perceptron):  # type: ignore[m
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
-        return tags
-
-
-class HypercomplexScaler(base.OneToOneFeatureMixin, base.TransformerMixin, base.BaseEstimator):  # type: ignore[misc]
-    """Centres each feature and divides it by its RMS length, unless that is 0.
-
-    A number with NaN in any component is missing: `fit` leaves it out, and `transform` keeps it.
-
-    Attributes:
-        mean_: Each feature's mean, in the data's algebra.
-        scale_: Each feature's real divisor.
-    """
-
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        self.__dict__.pop("_moments", None)
-        return self.partial_fit(X, y, sample_weight)
-
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        is_new = not hasattr(self, "_moments")
-        parts = self._parts(_features(self, X, reset=is_new, allow_nan=True))
-        if np.isnan(parts).any():
-            parts = np.where(np.isnan(parts).any(axis=-1, keepdims=True), np.nan, parts)
-        moments: Any = StandardScaler() if is_new else self._moments
-        self._moments: Any = moments.partial_fit(parts.reshape(len(parts), -1), None, sample_weight)
-        # StandardScaler gives a scale of 1 to a component that is constant but for rounding.
-        varies = np.isclose(moments.scale_**2, moments.var_, atol=0)
-        lengths = np.sqrt((moments.var_ * varies).reshape(parts.shape[1:]).sum(axis=1))
-        self.mean_ = gate.wrap(self.input_algebra_, moments.mean_.reshape(parts.shape[1:]).copy())
-        self.scale_ = np.where(lengths == 0, 1, lengths)
-        return self
-
-    def _parts(self, x: Numbers) -> Array:
-        return gate.embedded(gate.read_as(x, self.input_algebra_, "X"), self.input_algebra_)
-
-    def _map(self, X: Any, function: Any) -> Numbers:
-        parts = self._parts(X)
-        result = function(parts, gate.parts(self.mean_), self.scale_[:, None])
-        return gate.wrap(self.input_algebra_, result.astype(parts.dtype, copy=False))
-
-    def transform(self, X: Any) -> Numbers:
-        check_is_fitted(self, "scale_")
-        features = _features(self, X, reset=False, allow_nan=True)
-        return self._map(features, lambda x, mean, scale: (x - mean) / scale)
-
-    def inverse_transform(self, X: Any) -> Numbers:
-        check_is_fitted(self, "scale_")
-        features = _checked(X, "X", allow_nan=True, estimator=self)
-        if features.shape[1] != self.n_features_in_:
-            raise ValueError(
-                f"X has {features.shape[1]} features, but {type(self).__name__} "
-                f"is expecting {self.n_features_in_} features as input"
-            )
-        return self._map(features, lambda x, mean, scale: x * scale + mean)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
